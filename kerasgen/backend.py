@@ -1,0 +1,157 @@
+"""The only module that tells TensorFlow, JAX and PyTorch apart."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+from keras import ops
+
+Tensor: TypeAlias = Any
+
+NAME: str = keras.backend.backend()
+
+
+def jit(
+    function: Callable[..., Any],
+    variables: Sequence[keras.Variable] = (),
+    stand_ins: Sequence[keras.Variable] = (),
+    xla: bool = True,
+) -> Callable[..., Any]:
+    """Compile `function` for inference, with each of `variables` read from its stand-in.
+
+    The stand-ins are read at every call, so the result follows further training. `xla=False`
+    lets TensorFlow run a plain graph. PyTorch runs eagerly: its compiler needs a C++ toolchain
+    and minutes per function.
+    """
+
+    def pure(values: Sequence[Tensor], *args: Any) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*args)
+
+    def current() -> list[Tensor]:
+        return [variable.value for variable in stand_ins]
+
+    if NAME == "jax":
+        import jax
+
+        traced = jax.jit(pure)
+        return lambda *args: traced(current(), *args)
+    if NAME == "tensorflow":
+        import tensorflow as tf
+
+        graph = tf.function(lambda *args: pure(current(), *args), jit_compile=xla, autograph=False)
+        return lambda *args: graph(*_to_tensors(args))
+    import torch
+
+    return torch.no_grad()(lambda *args: pure(current(), *_to_tensors(args)))
+
+
+def _to_tensors(structure: Any) -> Any:
+    return keras.tree.map_structure(
+        lambda leaf: None if leaf is None else ops.convert_to_tensor(leaf), structure
+    )
+
+
+def fit_jit_compile(xla: bool) -> bool | str:
+    """The `jit_compile` argument for `Model.compile`. On a CPU, "auto" keeps TensorFlow off XLA."""
+    return True if xla and NAME == "tensorflow" else "auto"
+
+
+def update_after_step(model: keras.Model, result: Any, update: Callable[[], None]) -> Any:
+    """Run `update`, which assigns to non-trainable variables, at the end of a `train_step`.
+
+    `result` is what Keras's own step returned. On JAX it holds the new state.
+    """
+    if NAME != "jax":
+        update()
+        return result
+    logs, (trainable, non_trainable, *rest) = result
+    variables = [*model.trainable_variables, *model.non_trainable_variables]
+    values = [*trainable, *non_trainable]
+    with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+        update()
+    non_trainable = [scope.get_current_value(v) for v in model.non_trainable_variables]
+    return logs, (trainable, non_trainable, *rest)
+
+
+def map_fft(transform: Callable[..., Any], rows: Any, size: int) -> Any:
+    """Apply a Fourier `transform` of `size` points to `rows`: `(n, width)` tensors, maybe nested.
+
+    TensorFlow's XLA runs an FFT of 2**15 values or more on the thread pool that it is called
+    from, and deadlocks once as many run at a time as there are cores. Smaller ones stay on their
+    own thread, and together are as fast.
+    """
+    if NAME != "tensorflow":
+        return transform(rows)
+    import tensorflow as tf
+
+    each, safe = tf.nest.map_structure, max((2**15 - 1) // size, 1)
+
+    def in_parts(group: Any) -> Any:
+        count = tf.nest.flatten(group)[0].shape[0]
+        step = math.ceil(count / math.ceil(count / safe))
+        parts = [
+            transform(each(lambda x, i=i: x[i : i + step], group)) for i in range(0, count, step)
+        ]
+        return each(lambda *pieces: tf.concat(pieces, axis=0), *parts)
+
+    first, group_size = tf.nest.flatten(rows)[0], 4 * safe
+    if first.shape[0] is not None and first.shape[0] <= 2 * group_size:
+        return in_parts(rows)
+    count = tf.shape(first)[0]
+    padding = ((0, -count % group_size), (0, 0))
+    groups = each(lambda x: tf.reshape(tf.pad(x, padding), (-1, group_size, x.shape[-1])), rows)
+    # A transform turns one real tensor into a (real, imaginary) pair, or back.
+    outputs = tf.float32 if tf.nest.is_nested(rows) else (tf.float32, tf.float32)
+    results = tf.map_fn(in_parts, groups, fn_output_signature=outputs)
+    return each(lambda x: tf.reshape(x, (-1, x.shape[-1]))[:count], results)
+
+
+def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -> tuple[Any, Any]:
+    """`jax.lax.scan`. On TensorFlow, `ops.scan` needs outputs of the same form as the carry."""
+    if NAME == "jax":
+        import jax
+
+        return jax.lax.scan(step, carry, inputs)
+    each, length = keras.tree.map_structure, keras.tree.flatten(inputs)[0].shape[0]
+    if NAME == "torch":
+        outputs = []
+        for items in zip(*(x.unbind() for x in keras.tree.flatten(inputs)), strict=True):
+            carry, output = step(carry, keras.tree.pack_sequence_as(inputs, items))
+            outputs.append(output)
+        return carry, each(lambda *steps: ops.stack(steps), *outputs)
+    import tensorflow as tf
+
+    each = tf.nest.map_structure
+    sources = each(lambda x: tf.TensorArray(x.dtype, length).unstack(x), inputs)
+    # The first step is traced for the form of its output alone, and pruned from the graph.
+    first_carry, form = step(carry, each(lambda x: x[0], inputs))
+    carry = each(lambda x, like: tf.ensure_shape(x, like.shape), carry, first_carry)
+
+    def body(i: Tensor, carry: Any, sinks: Any) -> tuple[Tensor, Any, Any]:
+        carry, output = step(carry, each(lambda source: source.read(i), sources))
+        return i + 1, carry, each(lambda sink, x: sink.write(i, x), sinks, output)
+
+    sinks = each(lambda x: tf.TensorArray(x.dtype, length, element_shape=x.shape), form)
+    state = (0, carry, sinks)
+    _, carry, sinks = tf.while_loop(
+        lambda i, *_: i < length, body, state, maximum_iterations=length
+    )
+    return carry, each(
+        lambda x, like: tf.ensure_shape(x.stack(), (length, *like.shape)), sinks, form
+    )
+
+
+def dropout(x: Tensor, rate: float, seed: Tensor, stream: int) -> Tensor:
+    """Dropout that depends on an int32 `seed` and `stream` alone, so that runs can resume."""
+    if NAME == "torch":
+        return keras.random.dropout(x, rate, seed=(int(seed) + stream) % 2**31)
+    pair = ops.cast(ops.stack([seed, seed * 0 + stream]), "uint32" if NAME == "jax" else "int32")
+    return keras.random.dropout(x, rate, seed=pair)
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    """A NumPy view or copy of an array, a nested list or any backend's tensor."""
+    return np.asarray(ops.convert_to_numpy(value) if ops.is_tensor(value) else value)

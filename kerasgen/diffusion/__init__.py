@@ -1,0 +1,1 @@
+"""Noise schedules and samplers as plain functions, shared by every diffusion model."""

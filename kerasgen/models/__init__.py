@@ -1,0 +1,1 @@
+"""One `keras.Model` per family: its objective and its generation methods."""

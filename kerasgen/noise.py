@@ -1,0 +1,104 @@
+"""Seeded noise that is the same on every backend, in every batch and after export.
+
+Each value is a Threefry hash of (seed, stream, sample, position), so there is no state to carry,
+and any stretch of any sample can be drawn on its own.
+"""
+
+import math
+import numbers
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from kerasgen.backend import Tensor
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = 0x1BD11BDA
+_ODD_STRIDE = 0x61C88647
+
+
+class Key(NamedTuple):
+    """Names the noise of a batch: an int32 `seed`, and the int32 `samples` numbers, `(batch,)`."""
+
+    seed: Tensor
+    samples: Tensor
+
+
+def resolve_seed(seed: int | None) -> np.int32:
+    """The user's seed as 32 bits; a fresh one for `None`."""
+    if seed is None:
+        seed = secrets.randbits(32)
+    if not isinstance(seed, numbers.Integral) or not -(2**31) <= seed < 2**32:
+        raise ValueError(f"`seed` must be None or an integer that fits in 32 bits, not {seed!r}.")
+    return np.int64(seed).astype(np.int32)
+
+
+def threefry(key: Sequence[Tensor], counter: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Threefry-2x32 with 20 rounds (Salmon et al. 2011), on two int32 words that broadcast."""
+    first, second = (ops.convert_to_tensor(word, "int32") for word in key)
+    schedule = ops.stack([first, second, ops.bitwise_xor(ops.bitwise_xor(first, second), _PARITY)])
+    left, right = ops.add(counter[0], first), ops.add(counter[1], second)
+    rotations = ops.convert_to_tensor(_ROTATIONS, "int32")
+
+    def four_rounds(group: Tensor, words: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        left, right = words
+        for bits in ops.unstack(rotations[group % 2], 4):
+            left = left + right
+            rotated = ops.bitwise_or(ops.left_shift(right, bits), _top_bits(right, bits))
+            right = ops.bitwise_xor(rotated, left)
+        return left + schedule[(group + 1) % 3], right + schedule[(group + 2) % 3] + group + 1
+
+    # A loop, because XLA can fuse twenty unrolled rounds into code that takes exponential time.
+    return ops.fori_loop(0, 5, four_rounds, (left + 0 * right, right + 0 * left))
+
+
+def key_for_step(seed: int, step: int | Tensor, batch_size: int | Tensor) -> Key:
+    """The noise of one training step. No two steps of a run share a seed."""
+    step = ops.convert_to_tensor(step, "int32")
+    return Key(seed + _ODD_STRIDE * step, ops.arange(batch_size, dtype="int32"))
+
+
+def uniform(key: Key, stream: int | Tensor, shape: Sequence[int]) -> Tensor:
+    """Values in (0, 1), `(batch, *shape)`. Each `stream` number is independent of the others."""
+    bits, _ = _random_words(key, stream, ops.arange(math.prod(shape), dtype="int32"))
+    return ops.reshape(_to_unit_interval(bits), (-1, *shape))
+
+
+def normal(
+    key: Key, stream: int | Tensor, shape: Sequence[int], first_row: int | Tensor = 0
+) -> Tensor:
+    """Unit Gaussians, `(batch, *shape)`: `shape[0]` rows of an endless array, from `first_row`."""
+    rows, row_size = shape[0], math.prod(shape[1:])
+    pairs = (row_size + 1) // 2
+    positions = ops.arange(rows * pairs, dtype="int32") + first_row * pairs
+    first, second = (
+        ops.reshape(_to_unit_interval(bits), (-1, rows, pairs))
+        for bits in _random_words(key, stream, positions)
+    )
+    radius, angle = ops.sqrt(-2 * ops.log(first)), 2 * math.pi * second  # Box-Muller.
+    values = ops.concatenate([radius * ops.cos(angle), radius * ops.sin(angle)], axis=-1)
+    return ops.reshape(values[..., :row_size], (-1, *shape))
+
+
+def spread_uniform(key: Key, stream: int) -> Tensor:
+    """One value in [0, 1) per sample, each uniform, that together cover the interval evenly."""
+    offset = uniform(Key(key.seed, ops.zeros((1,), "int32")), stream, ())
+    golden_ratio = (math.sqrt(5) - 1) / 2
+    return ops.mod(offset + golden_ratio * ops.cast(key.samples, "float32"), 1.0)
+
+
+def _random_words(key: Key, stream: int | Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    return threefry((key.seed, stream), (key.samples[:, None], positions[None]))
+
+
+def _top_bits(word: Tensor, count: int | Tensor) -> Tensor:
+    # PyTorch has no unsigned shifts, so mask off the sign that a signed one drags in.
+    mask = ops.left_shift(ops.ones((), "int32"), count) - 1
+    return ops.bitwise_and(ops.right_shift(word, 32 - count), mask)
+
+
+def _to_unit_interval(word: Tensor) -> Tensor:
+    return (ops.cast(_top_bits(word, 23), "float32") + 0.5) * 2.0**-23

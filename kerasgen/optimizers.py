@@ -1,0 +1,90 @@
+"""The default optimiser."""
+
+import math
+import re
+from typing import Any
+
+import keras
+from keras import ops
+
+from kerasgen.backend import Tensor
+
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_MOMENTUM = 0.95
+_ADAM_BETAS = (0.9, 0.98)
+# The root mean square of a Muon update, about that of Adam's, so that one rate serves both.
+_UPDATE_SIZE = 0.25
+
+
+@keras.saving.register_keras_serializable("kerasgen")
+class Muon(keras.optimizers.Optimizer):
+    """Muon (Jordan et al. 2024) on hidden kernels and Adam on the rest, with a linear warm-up.
+
+    Unlike `keras.optimizers.Muon`, it also orthogonalises the updates of convolutions, which
+    hold most of the weights here. Layers named `stem` or `head` and thin kernels get Adam.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 2e-3,
+        warmup_steps: int = 50,
+        weight_decay: float | None = 0.02,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, weight_decay=weight_decay, **kwargs)
+        self.warmup_steps = warmup_steps
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self.momenta = [self.add_variable_from_reference(v, "momentum") for v in variables]
+        self.velocities = [
+            None if _is_hidden_kernel(v) else self.add_variable_from_reference(v, "velocity")
+            for v in variables
+        ]
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        index = self._get_variable_index(variable)
+        momentum, velocity = self.momenta[index], self.velocities[index]
+        gradient = ops.convert_to_tensor(gradient, sparse=False)
+        step = ops.cast(self.iterations + 1, "float32")
+        if velocity is None:
+            mean = _MOMENTUM * momentum + gradient
+            update = _orthogonalise(gradient + _MOMENTUM * mean)
+        else:
+            first, second = _ADAM_BETAS
+            mean = first * momentum + (1 - first) * gradient
+            power = second * velocity + (1 - second) * ops.square(gradient)
+            self.assign(velocity, power)
+            size = ops.sqrt(power / (1 - ops.power(second, step))) + 1e-8
+            update = mean / (1 - ops.power(first, step)) / size
+        self.assign(momentum, mean)
+        rate = learning_rate * ops.minimum(1.0, step / max(self.warmup_steps, 1))
+        self.assign_sub(variable, rate * update)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "warmup_steps": self.warmup_steps}
+
+
+def _is_hidden_kernel(variable: keras.Variable) -> bool:
+    shape = tuple(variable.shape)
+    return (
+        variable.name.endswith("kernel")
+        and min(math.prod(shape[:-1]), shape[-1]) >= 16
+        and not re.search(r"(stem|head)/[^/]*$", variable.path)
+    )
+
+
+def _orthogonalise(update: Tensor) -> Tensor:
+    """Push the singular values of the (inputs, outputs) matrix towards one common size."""
+    matrix = ops.reshape(update, (-1, update.shape[-1]))
+    tall = matrix.shape[0] > matrix.shape[1]
+    x = ops.transpose(matrix) if tall else matrix
+    x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-7)
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(5):
+        gram = x @ ops.transpose(x)
+        x = a * x + (b * gram + c * (gram @ gram)) @ x
+    x = x * (_UPDATE_SIZE * math.sqrt(x.shape[1]))
+    return ops.reshape(ops.transpose(x) if tall else x, update.shape)

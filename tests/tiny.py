@@ -1,0 +1,118 @@
+"""A tiny case of every family, and helpers that tests share."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import keras
+import numpy as np
+
+import kerasgen
+from kerasgen import audio, zoo
+
+RECIPE = audio.MelRecipe(sample_rate=8000, hop=16, fft_size=64, bands=8)
+SHAPE = (5, 6, 3)
+_random = np.random.default_rng(0)
+IMAGES = _random.integers(0, 256, (8, *SHAPE), dtype=np.uint8)
+LABELS = np.arange(8) % 3
+_phases = np.arange(1024) * _random.uniform(0.1, 1, (8, 1))
+WAVES = (0.3 * np.sin(_phases) + 0.02 * _random.normal(size=(8, 1024))).astype(np.float32)
+
+_VOCODER = {"mel_recipe": RECIPE, "channels": 4, "num_blocks": 2}
+_PIXEL = {"width": 6, "num_layers": 1}
+_VQ = {"width": 8, "num_blocks": 1, "num_codes": 8, "prior_width": 4, "prior_layers": 1}
+_UNET = {"widths": (16,), "dropout": 0.1, "timesteps": 50}
+CASES = {
+    "diffwave_fast": functools.partial(kerasgen.DiffWave, **_VOCODER),
+    "diffwave_base": functools.partial(kerasgen.DiffWave, architecture="base", **_VOCODER),
+    "ddpm": functools.partial(kerasgen.DDPM, SHAPE, 3, **_UNET),
+    "pixelcnn": functools.partial(kerasgen.PixelCNN, SHAPE, 3, mixtures=2, **_PIXEL),
+    "pixelrnn": functools.partial(kerasgen.PixelRNN, SHAPE, cell="diagonal", **_PIXEL),
+    "multiscale": functools.partial(kerasgen.MultiScalePixelRNN, SHAPE, levels=4, **_PIXEL),
+    "vqvae": functools.partial(kerasgen.VQVAE, SHAPE, 3, downsampling=2, **_VQ),
+}
+# One stored model per family. The paper's vocoder is too large even at its smallest.
+STORED = [name for name in CASES if name != "diffwave_base"]
+
+preset = functools.cache(zoo.load)
+
+
+def examples(model):
+    if isinstance(model, kerasgen.DiffWave):
+        return (WAVES,)
+    return (IMAGES, LABELS) if model.num_classes else (IMAGES,)
+
+
+def train(model, **options):
+    """One epoch of every stage. Returns the first stage's logs."""
+    options = {"batch_size": 4, "steps_per_epoch": 3, "verbose": 0, **options}
+    history = model.fit(*examples(model), **options).history
+    if isinstance(model, kerasgen.VQVAE):
+        model.fit_prior(IMAGES, LABELS, batch_size=4, verbose=0)
+    return history
+
+
+def generate(model, count=3, seed=0):
+    if isinstance(model, kerasgen.DiffWave):
+        return model.vocode(np.stack([RECIPE(WAVES[0])] * count), seed=seed)
+    return model.sample(count, seed=seed)
+
+
+def scramble(model, scale=0.2):
+    """Move every weight off its start: outputs that start at zero would hide faults."""
+    random = np.random.default_rng(1)
+    for weight in model.trainable_weights:
+        weight.assign(weight.numpy() + scale * random.normal(size=weight.shape))
+    model.reset_average()
+    return model
+
+
+def decibels(signal, reference):
+    """How far the error lies below the reference."""
+    return 10 * np.log10(np.sum(reference**2) / (np.sum((signal - reference) ** 2) + 1e-30))
+
+
+def assert_same_samples(model, made, expected):
+    """Equal up to rounding, in the sense that the docs promise."""
+    assert made.shape == expected.shape and made.dtype == expected.dtype
+    if isinstance(model, kerasgen.DiffWave):
+        assert decibels(made, expected) > 30
+    else:
+        close = np.abs(made.astype(int) - expected).max(axis=(1, 2, 3)) <= 1
+        assert close.mean() >= (1 if isinstance(model, kerasgen.DDPM) else 0.8)
+
+
+def gradients(function, inputs):
+    """The backend's own gradients of a scalar `function` with respect to each array."""
+    inputs, name = [keras.ops.convert_to_tensor(x) for x in inputs], keras.backend.backend()
+    if name == "jax":
+        import jax
+
+        found = jax.grad(lambda xs: function(*xs))(inputs)
+    elif name == "torch":
+        import torch
+
+        inputs = [x.detach().clone().requires_grad_() for x in inputs]
+        value = function(*inputs) + 0 * sum(x.sum() for x in inputs)
+        found = torch.autograd.grad(value, inputs)
+    else:
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            value = function(*inputs)
+        found = tape.gradient(value, inputs, unconnected_gradients="zero")
+    return [keras.ops.convert_to_numpy(keras.ops.convert_to_tensor(g, sparse=False)) for g in found]
+
+
+def run_python(code, *args, **env):
+    process = subprocess.run(
+        [sys.executable, "-c", code, *map(str, args)],
+        env={**os.environ, **env},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert process.returncode == 0, process.stderr[-3000:]
+    return process.stdout
