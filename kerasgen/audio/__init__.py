@@ -1,0 +1,6 @@
+"""Audio files and mel recipes."""
+
+from kerasgen.audio.files import read, read_mel, resample, write
+from kerasgen.audio.mel import RECIPES, MelRecipe
+
+__all__ = ["RECIPES", "MelRecipe", "read", "read_mel", "resample", "write"]

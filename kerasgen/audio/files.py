@@ -1,0 +1,73 @@
+"""Reading, resampling and writing audio. The libraries load late: arrays need none of them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasgen.audio.waves import as_waves
+from kerasgen.files import PathLike, atomic
+
+
+def read(path: PathLike, sample_rate: int) -> np.ndarray:
+    """Read a WAV, FLAC, OGG or MP3 file as mono float32, `(samples,)`, at `sample_rate`."""
+    import soundfile
+
+    with Path(path).open("rb") as file:
+        try:
+            channels, file_rate = soundfile.read(file, dtype="float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise ValueError(
+                f"Cannot read {path} as audio: {error.error_string} Use WAV, FLAC, OGG or MP3."
+            ) from None
+    return resample(channels.mean(axis=1), file_rate, sample_rate)
+
+
+def resample(audio: Any, source_rate: float, target_rate: float) -> np.ndarray:
+    """Change the sample rate of `(samples,)` or `(batch, samples)`."""
+    waves = as_waves(audio)
+    if source_rate == target_rate:
+        return waves
+    import soxr
+
+    return soxr.resample(waves.T, source_rate, target_rate).T
+
+
+def write(path: PathLike, audio: Any, sample_rate: int) -> None:
+    """Write mono audio in the format that the suffix names. WAV and FLAC get 16 bits."""
+    import soundfile
+
+    wave = as_waves(audio)
+    if wave.ndim != 1:
+        raise ValueError(f"Audio has shape {wave.shape}. Write one clip, (samples,), per file.")
+    require_format(path)
+    with atomic(path) as scratch, soundfile.SoundFile(scratch, "w", sample_rate, 1) as file:
+        # One large write overflows the stack in libsndfile's Vorbis encoder.
+        for start in range(0, len(wave), 2**16):
+            file.write(np.clip(wave[start : start + 2**16], -1, 1))
+
+
+def require_format(path: PathLike) -> None:
+    import soundfile
+
+    if Path(path).suffix[1:].upper() not in soundfile.available_formats().keys() - {"RAW"}:
+        raise ValueError(f"{path} names no audio format. End it in .wav, .flac, .ogg or .mp3.")
+
+
+def read_mel(path: PathLike, bands: int) -> np.ndarray:
+    """Read a `.npy` mel, in either axis order and maybe a batch of one, as `(frames, bands)`."""
+    try:
+        mel = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise ValueError(
+            f"Cannot read {path} as a mel ({error}). Save it with `np.save`."
+        ) from None
+    mel = mel[0] if mel.ndim == 3 and len(mel) == 1 else mel
+    if mel.ndim != 2 or bands not in mel.shape:
+        raise ValueError(f"{path} has shape {mel.shape}. Expected one mel with {bands} bands.")
+    if mel.shape == (bands, bands):
+        raise ValueError(
+            f"{path} has {bands} frames as well as {bands} bands, so its axes cannot be told "
+            "apart. Add or drop a frame, or pass it to `model.vocode` as (frames, bands)."
+        )
+    return mel if mel.shape[1] == bands else mel.T

@@ -1,0 +1,110 @@
+"""The short-time Fourier transform, in `keras.ops` and float32.
+
+`ops.stft` and `ops.istft` disagree between backends near the ends of a signal, so framing and
+overlap-add are spelled out here.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops, tree
+
+from kerasgen.backend import Tensor, map_fft
+
+
+class Spectrum(NamedTuple):
+    """A complex spectrogram, `(batch, frames, bins)`. Keras has no portable complex type."""
+
+    real: Tensor
+    imag: Tensor
+
+    def power(self) -> Tensor:
+        return self.real * self.real + self.imag * self.imag
+
+    def magnitude(self) -> Tensor:
+        return ops.sqrt(self.power())
+
+    def times(self, gain: Tensor) -> "Spectrum":
+        return Spectrum(self.real * gain, self.imag * gain)
+
+    def plus(self, other: "Spectrum") -> "Spectrum":
+        return Spectrum(self.real + other.real, self.imag + other.imag)
+
+    def with_magnitude(self, magnitude: Tensor) -> "Spectrum":
+        return self.times(magnitude * ops.rsqrt(self.power() + 1e-24))
+
+
+@dataclass(frozen=True)
+class STFT:
+    """A transform with a periodic Hann window, in which frame k is centred on sample k * hop."""
+
+    fft_size: int
+    hop: int
+    window_size: int
+
+    @cached_property
+    def window(self) -> np.ndarray:
+        hann = np.hanning(self.window_size + 1)[:-1]
+        spare = self.fft_size - self.window_size
+        return np.pad(hann, (spare // 2, spare - spare // 2)).astype(np.float32)
+
+    @cached_property
+    def window_norm(self) -> float:
+        """The root mean square that unit white noise has in each bin."""
+        return float(np.linalg.norm(self.window))
+
+    @property
+    def hops_per_frame(self) -> int:
+        return -(-self.fft_size // self.hop)
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        """The samples that `frames * hop` samples need on each side to give `frames` frames."""
+        return self.fft_size // 2, (self.hops_per_frame - 1) * self.hop - self.fft_size // 2
+
+    def __call__(self, waves: Tensor) -> Spectrum:
+        """Transform `(batch, frames * hop)`, taking it to be zero outside."""
+        return self.of_padded(ops.pad(waves, ((0, 0), self.padding)))
+
+    def of_padded(self, waves: Tensor) -> Spectrum:
+        """Transform waves that already have their `padding`."""
+        batch, samples = ops.shape(waves)
+        hops = ops.reshape(waves, (batch, samples // self.hop, self.hop))
+        last = self.hops_per_frame - 1
+        frames = ops.concatenate([hops[:, i : i - last or None] for i in range(last + 1)], axis=-1)
+        return Spectrum(
+            *self._by_frame(ops.rfft, ops.multiply(frames[..., : self.fft_size], self.window))
+        )
+
+    def inverse(self, spectrum: Spectrum) -> Tensor:
+        """The least-squares waves, `(batch, frames * hop)`. They fade out near each end."""
+        frames = ops.multiply(self._by_frame(ops.irfft, tuple(spectrum)), self._synthesis_window)
+        last = self.hops_per_frame - 1
+        if self.fft_size % self.hop:
+            frames = ops.pad(frames, ((0, 0), (0, 0), (0, -self.fft_size % self.hop)))
+        hops = sum(
+            ops.pad(frames[..., i * self.hop : (i + 1) * self.hop], ((0, 0), (i, last - i), (0, 0)))
+            for i in range(last + 1)
+        )
+        before, after = self.padding
+        batch, count, _ = ops.shape(hops)
+        return ops.reshape(hops, (batch, count * self.hop))[:, before : -after or None]
+
+    def filter(self, waves: Tensor, gain: Tensor) -> Tensor:
+        """Apply a gain per frame and bin."""
+        return self.inverse(self(waves).times(gain))
+
+    def _by_frame(self, transform: Callable[..., Any], frames: Any) -> Any:
+        batch, count, _ = ops.shape(tree.flatten(frames)[0])
+        rows = tree.map_structure(lambda x: ops.reshape(x, (-1, x.shape[-1])), frames)
+        rows = map_fft(transform, rows, self.fft_size)
+        return tree.map_structure(lambda x: ops.reshape(x, (batch, count, x.shape[-1])), rows)
+
+    @cached_property
+    def _synthesis_window(self) -> np.ndarray:
+        squares = np.pad(self.window**2, (0, -self.fft_size % self.hop))
+        overlap = squares.reshape(-1, self.hop).sum(axis=0)
+        return self.window / np.resize(overlap, self.fft_size)

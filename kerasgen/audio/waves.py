@@ -1,0 +1,32 @@
+"""Checks on waveforms that users pass in."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasgen.backend import to_numpy
+
+# Gain and resampling push real audio past 1; unscaled integers land far beyond this.
+_PEAK_LIMIT = 16
+
+
+def as_waves(audio: Any) -> np.ndarray:
+    """Mono audio as float32, `(samples,)` or `(batch, samples)`. int16 is scaled to [-1, 1]."""
+    waves = to_numpy(audio)
+    if waves.ndim not in (1, 2) or (waves.ndim == 2 and waves.shape[1] <= 2 < len(waves)):
+        raise ValueError(
+            f"Audio has shape {waves.shape}, but must be mono: (samples,) or (batch, samples). "
+            "Average the channels, or load the file with `kerasgen.audio.read`."
+        )
+    if waves.dtype == np.int16:
+        return waves.astype(np.float32) / 32768
+    waves = waves.astype(np.float32, copy=False)
+    peak = max(waves.max(initial=0), -waves.min(initial=0))
+    if not np.isfinite(peak):
+        raise ValueError("Audio holds NaN or infinite samples. Expected numbers in [-1, 1].")
+    if peak > _PEAK_LIMIT:
+        raise ValueError(
+            f"Audio peaks at {peak:g}, but must lie in [-1, 1]. Divide 16-bit samples by 32768, "
+            "or load the file with `kerasgen.audio.read`."
+        )
+    return waves

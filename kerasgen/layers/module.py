@@ -1,0 +1,62 @@
+"""The base of our composite layers."""
+
+from typing import Any
+
+import keras
+
+
+class Module(keras.layers.Layer):
+    """A layer that has all its weights once it is constructed, under names that never change.
+
+    Loading therefore needs no forward pass, and presets can store weights by name. Inputs are
+    not cast under mixed precision: steps, levels and spectra have to stay in float32.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+        self.built = True
+
+    def child_name(self, name: str) -> str:
+        return f"{self.name}-{name}"
+
+    def weight(self, name: str, shape: tuple, initializer: Any, **kwargs: Any) -> keras.Variable:
+        with keras.name_scope(self.name):
+            return self.add_weight(shape, initializer, name=name, **kwargs)
+
+    def child(self, kind: type, name: str, input_shape: tuple, *args: Any, **kwargs: Any) -> Any:
+        """A built Keras layer. `input_shape` leaves out the batch."""
+        layer = kind(*args, name=self.child_name(name), **kwargs)
+        layer.build((None, *input_shape))
+        return layer
+
+    def dense(self, name: str, inputs: int, outputs: int, zero: bool = False, **kwargs: Any) -> Any:
+        """A built `Dense`. With `zero`, its output starts at zero."""
+        initializer = "zeros" if zero else "lecun_uniform"
+        return self.child(
+            keras.layers.Dense, name, (inputs,), outputs, kernel_initializer=initializer, **kwargs
+        )
+
+    def conv2d(
+        self, name: str, inputs: int, outputs: int, size: Any = 3, zero: bool = False, **kwargs: Any
+    ) -> Any:
+        """A built, channels-last `Conv2D` that keeps the size unless told otherwise."""
+        options = {
+            "padding": "same",
+            "data_format": "channels_last",
+            "kernel_initializer": "zeros" if zero else "lecun_uniform",
+            **kwargs,
+        }
+        return self.child(keras.layers.Conv2D, name, (None, None, inputs), outputs, size, **options)
+
+    def label_table(self, rows: int, width: int) -> Any:
+        """Label embeddings. They start at zero, so new classes leave a network as it was."""
+        return self.child(keras.layers.Embedding, "labels", (), rows, width, "zeros")
+
+
+def is_label_table(name: str) -> bool:
+    return name.endswith("-labels/embeddings")
+
+
+def weight_name(variable: keras.Variable) -> str:
+    """A weight's lasting name, such as "network-stack-stem/kernel"."""
+    return "/".join(variable.path.split("/")[-2:])

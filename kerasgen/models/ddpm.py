@@ -1,0 +1,430 @@
+"""DDPM (Ho et al. 2020): image diffusion."""
+
+import dataclasses
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kerasgen import noise as seeded
+from kerasgen import progress
+from kerasgen.backend import Tensor, to_numpy
+from kerasgen.checks import require_choice, require_integer
+from kerasgen.diffusion import bound, process, samplers, schedules
+from kerasgen.models.base import Batch
+from kerasgen.models.ddpm_sampler import START_STREAM, Request, SamplingStep, State
+from kerasgen.models.image_model import ImageModel
+from kerasgen.networks.unet import UNet, UNetConfig, default_widths
+
+_DEFAULT_STEPS = {"dpm++": 12, "ddim": 50, "ddpm": None}
+_INPAINTING_STEPS = 50
+_LABEL_DROPOUT = 0.1
+_STEP_STREAM, _NOISE_STREAM, _LABEL_STREAM = 0, 1, 2
+
+
+class Sampling(NamedTuple):
+    """A sampler's settings, resolved."""
+
+    plan: samplers.Plan
+    step: SamplingStep
+    guidance_scale: np.float32 | None
+
+
+@keras.saving.register_keras_serializable("kerasgen")
+class DDPM(ImageModel):
+    """A denoising diffusion model of images.
+
+        model = DDPM(image_shape=(28, 28, 1), num_classes=10)
+        model.compile()
+        model.fit(images, labels, epochs=5)
+        model.sample(16, labels=3, seed=0)
+
+    `model((x_t, t))` or `model((x_t, t, labels))` estimates the noise in `x_t`.
+
+    Args:
+        image_shape: `(height, width, channels)`, of any size.
+        num_classes: The number of labels, for a conditional model.
+        schedule: "cosine", "linear", "su", or a list of variances.
+        timesteps: T, the length of a named schedule.
+        prediction: What the network outputs: "velocity" or "noise".
+        variance: Of an ancestral step: the posterior's, "small", or beta, "large".
+        clip: Whether "ddim" and "ddpm" sampling keep each estimate of the image within range.
+        spacing: Which steps "ddim" and "ddpm" sampling visit: "trailing" or "leading".
+        guidance_scale: The default strength of labels. 1 is none, and 0 ignores the label.
+        network: A built Keras model to use in place of the U-Net. It maps `[x_t, t]`, or
+            `[x_t, t, labels]` where label `num_classes` means none, to its `prediction`.
+        **kwargs: The fields of `UNetConfig`, such as `widths`, `attention_levels` and `dropout`;
+            and `class_names`, `value_range` and `seed`.
+    """
+
+    settings = ("sampler", "steps", "guidance_scale", "spacing", "clip")
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        num_classes: int | None = None,
+        *,
+        schedule: str | Sequence[float] = "cosine",
+        timesteps: int = 1000,
+        prediction: process.Prediction = "velocity",
+        variance: Literal["small", "large"] = "small",
+        clip: bool = True,
+        spacing: str = "trailing",
+        guidance_scale: float = 2.0,
+        network: keras.Layer | None = None,
+        **kwargs: Any,
+    ) -> None:
+        fields = [field.name for field in dataclasses.fields(UNetConfig)]
+        unet = {name: kwargs.pop(name) for name in fields if name in kwargs}
+        super().__init__(image_shape, num_classes, **kwargs)
+        require_choice("prediction", prediction, ("velocity", "noise"))
+        require_choice("variance", variance, ("small", "large"))
+        require_choice("spacing", spacing, samplers.SPACINGS)
+        if isinstance(schedule, str):
+            require_choice("schedule", schedule, schedules.NAMED)
+            self.betas = schedules.NAMED[schedule](timesteps)
+        else:
+            self.betas = np.array(schedule, np.float64)
+        self.alpha_bars = schedules.alpha_bars(self.betas)
+        self.schedule_name = schedule if isinstance(schedule, str) else None
+        self.timesteps, self.prediction, self.variance = len(self.betas), prediction, variance
+        self.clip, self.spacing, self.guidance_scale = clip, spacing, guidance_scale
+        self.unet_config = None
+        if network is None:
+            self.unet_config = UNetConfig(**{"widths": default_widths(*image_shape[:2]), **unet})
+            with self.policy_scope():
+                network = UNet(image_shape[2], self.num_classes, self.unet_config, "network")
+        elif unet:
+            raise ValueError(f"{list(unet)} shape the built-in U-Net. Drop them or `network`.")
+        elif not network.built:
+            raise ValueError("`network` has no weights yet. Call it once on an example first.")
+        self.adopt(network, ("denoiser_loss",))
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("timesteps", "prediction", "variance", "clip", "spacing", "guidance_scale")
+        config = {**super().get_config(), **{name: getattr(self, name) for name in names}}
+        config["schedule"] = self.schedule_name or self.betas.tolist()
+        if self.unet_config is None:
+            return {**config, "network": keras.saving.serialize_keras_object(self.network)}
+        return {**config, **vars(self.unet_config)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+    # Generation.
+
+    def sample(
+        self,
+        count: int | None = None,
+        *,
+        seed: int | None = None,
+        labels: Any = None,
+        noise: Any = None,
+        **settings: Any,
+    ) -> np.ndarray:
+        """Generate uint8 images, `(count, height, width, channels)`.
+
+        Args:
+            count: How many. By default one, or as many as `noise` has.
+            seed: Image `i` depends on the seed and `i` alone. `None` gives fresh images.
+            labels: One label or `count`, by number or name. `None` draws them at random.
+            noise: Your own unit Gaussian start, `(count, height, width, channels)`.
+            **settings: `sampler`, `steps`, `guidance_scale`, `spacing` and `clip`: see `sampling`.
+        """
+        if noise is not None:
+            noise = self._as_noisy(noise, "noise")
+            if count not in (None, len(noise)):
+                raise ValueError(f"`noise` holds {len(noise)} images, not {count}. Drop the count.")
+            count = len(noise)
+        count = require_integer("count", 1 if count is None else count, 0)
+        sampling = self.sampling(**settings)
+
+        def generate(key: seeded.Key, labels: Tensor, start: Tensor) -> Tensor:
+            request = Request(key, self.labels_or_random(key, labels), sampling.guidance_scale)
+            return self._result(sampling, request, self._start(key) if start is None else start)
+
+        labels = self.as_labels(labels, count)
+        return self.to_output(self.in_batches(generate, count, seed, labels, noise))
+
+    def inpaint(
+        self,
+        images: Any,
+        mask: Any,
+        *,
+        seed: int | None = None,
+        labels: Any = None,
+        **settings: Any,
+    ) -> np.ndarray:
+        """Redraw the pixels where `mask`, `(height, width)` or one per image, is True.
+
+        The known pixels replace their estimate at every step (Wang et al. 2023), and come back
+        unchanged. By default it takes 50 ancestral steps, whose noise blends the two parts.
+        """
+        images = self.as_images(images)
+        missing = self.as_mask(mask, len(images))
+        defaults = {"sampler": "ddpm", "steps": min(_INPAINTING_STEPS, self.timesteps)}
+        sampling = self.sampling(**self._unguided_without(labels, {**defaults, **settings}))
+
+        def generate(key: seeded.Key, labels: Tensor, images: Tensor, missing: Tensor) -> Tensor:
+            request = Request(key, labels, sampling.guidance_scale, self.to_unit(images), missing)
+            return self._result(sampling, request, self._start(key))
+
+        labels = self._labels_or_none(labels, len(images))
+        filled = self.in_batches(generate, len(images), seed, labels, images, missing)
+        return self.keep_known(images, missing, self.to_output(filled))
+
+    def image_to_image(
+        self, images: Any, t: int, *, seed: int | None = None, labels: Any = None, **settings: Any
+    ) -> np.ndarray:
+        """Noise `images` to step `t` and denoise them. A larger `t` changes more."""
+        t = require_integer("t", t, 0, self.timesteps - 1)
+        seed = int(seeded.resolve_seed(seed))
+        sampling = self.sampling(**self._unguided_without(labels, settings), first_step=t)
+        start = self.add_noise(images, t, seed=seed)
+
+        def generate(key: seeded.Key, labels: Tensor, start: Tensor) -> Tensor:
+            return self._result(sampling, Request(key, labels, sampling.guidance_scale), start)
+
+        labels = self._labels_or_none(labels, len(start))
+        return self.to_output(self.in_batches(generate, len(start), seed, labels, start))
+
+    def interpolate(
+        self,
+        first_seed: int,
+        last_seed: int,
+        count: int = 8,
+        *,
+        labels: Any = None,
+        **settings: Any,
+    ) -> np.ndarray:
+        """`count` images that lead from `sample(seed=first_seed)` to `sample(seed=last_seed)`.
+
+        The start noise moves along a great circle. Random labels switch halfway.
+        """
+        keys = [
+            seeded.Key(seeded.resolve_seed(s), np.zeros(1, np.int32))
+            for s in (first_seed, last_seed)
+        ]
+        first, last = (to_numpy(self._start(key)) for key in keys)
+        cosine = np.vdot(first, last) / (np.linalg.norm(first) * np.linalg.norm(last))
+        angle = math.acos(np.clip(cosine, -1 + 1e-6, 1 - 1e-6))
+        share = np.linspace(0, 1, require_integer("count", count, 0)).reshape(-1, 1, 1, 1)
+        path = (np.sin((1 - share) * angle) * first + np.sin(share * angle) * last) / math.sin(
+            angle
+        )
+        if labels is None and self.num_classes:
+            ends = [to_numpy(self.labels_or_random(key, None)) for key in keys]
+            labels = np.where(share.ravel() < 0.5, *ends)
+        return self.sample(seed=first_seed, labels=labels, noise=path, **settings)
+
+    def trajectory(
+        self, *, seed: int | None = None, labels: Any = None, **settings: Any
+    ) -> np.ndarray:
+        """The start noise of `sample(1)` and its state after each step, as uint8 images."""
+        sampling = self.sampling(**settings)
+        key = seeded.Key(seeded.resolve_seed(seed), np.zeros(1, np.int32))
+        labels = self.labels_or_random(key, self.as_labels(labels, 1))
+        states = self._states(
+            sampling, Request(key, labels, sampling.guidance_scale), self._start(key)
+        )
+        return self.to_output(self.to_pixels(np.concatenate([to_numpy(x) for x in states])))
+
+    def sampling(
+        self,
+        sampler: str = "dpm++",
+        steps: int | None = None,
+        guidance_scale: float | None = None,
+        spacing: str | None = None,
+        clip: bool | None = None,
+        first_step: int | None = None,
+    ) -> Sampling:
+        """Resolve the settings that every generation method takes.
+
+        Args:
+            sampler: "dpm++" (DPM-Solver++), "ddim", or "ddpm" (ancestral).
+            steps: From 1 to T. By default 12, 50 and T, in that order.
+            guidance_scale: The strength of labels, if not the model's own.
+            spacing: "trailing", "leading" or "quadratic". By default the model's own, and
+                "quadratic" for "dpm++".
+            clip: Keep each estimate within range. By default the model's own choice; "dpm++"
+                clips only under guidance, which is what pushes estimates out of range.
+            first_step: The step that sampling starts from, if not the last.
+        """
+        require_choice("sampler", sampler, _DEFAULT_STEPS)
+        if guidance_scale not in (None, 1) and not self.num_classes:
+            raise ValueError("Guidance needs a model with `num_classes`. Drop `guidance_scale`.")
+        scale = self.guidance_scale if guidance_scale is None else guidance_scale
+        if not math.isfinite(scale):
+            raise ValueError(f"`guidance_scale` must be a finite number, not {scale}.")
+        guided, solver = bool(self.num_classes) and scale != 1, sampler == "dpm++"
+        total = self.timesteps if first_step is None else first_step + 1
+        if steps is None:
+            steps = min(_DEFAULT_STEPS[sampler] or total, total)
+        t = samplers.visited_steps(
+            total, steps, spacing or ("quadratic" if solver else self.spacing)
+        )
+        if first_step is not None:
+            t[0] = first_step
+        if sampler == "ddpm":
+            plan = samplers.ancestral(t, self.alpha_bars[t], self.variance)
+        else:
+            plan = (samplers.dpm_solver if solver else samplers.ddim)(t, self.alpha_bars[t])
+        if clip is None:
+            clip = self.clip and (guided or not solver)
+        step = SamplingStep(self._denoise, self.prediction, self.num_classes, clip)
+        return Sampling(plan, step, np.float32(scale) if guided else None)
+
+    def sampling_function(self, **settings: Any) -> Callable[[seeded.Key, Tensor], Tensor]:
+        plan, step, guidance_scale = self.sampling(**settings)
+        run = self.generation_function(step, step)
+
+        def generate(key: seeded.Key, labels: Tensor) -> Tensor:
+            request, start = Request(key, labels, guidance_scale), self._start(key)
+            final = ops.fori_loop(
+                0,
+                len(plan.t),
+                lambda i, state: run(state, i, plan.at(i), request),
+                State(start, start),
+            )
+            return self.to_pixels(final.noisy)
+
+        return generate
+
+    def _start(self, key: seeded.Key) -> Tensor:
+        draw = self.generation_function(
+            "start", lambda k: seeded.normal(k, START_STREAM, self.image_shape)
+        )
+        return draw(key)
+
+    def _states(self, sampling: Sampling, request: Request, start: Tensor) -> Iterator[Tensor]:
+        run, state = self.generation_function(sampling.step, sampling.step), State(start, start)
+        yield start
+        for index in progress.track(range(len(sampling.plan.t)), "Denoising"):
+            row = samplers.Plan(*(column[index] for column in sampling.plan))
+            state = run(state, np.int32(index), row, request)
+            yield state.noisy
+
+    def _result(self, sampling: Sampling, request: Request, start: Tensor) -> Tensor:
+        return self.to_pixels(deque(self._states(sampling, request, start), maxlen=1)[0])
+
+    # The process and the network.
+
+    def add_noise(self, images: Any, t: Any, seed: int | None = None) -> np.ndarray:
+        """x_t for `images`, in [-1, 1] units. `t` is one step or one per image, from 0."""
+        images = self.as_images(images)
+
+        def noised(key: seeded.Key, images: Tensor, t: Tensor) -> Tensor:
+            epsilon = seeded.normal(key, START_STREAM, self.image_shape)
+            return process.add_noise(self.to_unit(images), epsilon, self._level(t))
+
+        run = self.generation_function("add_noise", noised)
+        return self.in_batches(run, len(images), seed, images, self._as_steps(t, len(images)))
+
+    def predict_noise(self, x_t: Any, t: Any, labels: Any = None) -> np.ndarray:
+        """The averaged network's estimate of the noise in `x_t`, which is in [-1, 1] units."""
+        noisy = self._as_noisy(x_t, "x_t")
+        count = len(noisy)
+        run = self.generation_function(
+            "predict_noise", lambda _, *inputs: self.forward_pass(inputs, False)
+        )
+        steps, labels = self._as_steps(t, count), self._labels_or_none(labels, count)
+        return self.in_batches(run, count, 0, noisy, steps, labels)
+
+    def bits_per_dim(
+        self, images: Any, labels: Any = None, *, steps: int | None = None, seed: int | None = 0
+    ) -> np.ndarray:
+        """The variational bound on each image's code length, `(n,)`, in bits per value.
+
+        It takes T passes of the network. With fewer `steps`, the terms after the decoder's are
+        sampled without bias, most densely where they are largest.
+        """
+        images, random = (
+            self.as_images(images),
+            np.random.default_rng(seeded.resolve_seed(seed).view(np.uint32)),
+        )
+        clean = to_numpy(self.to_unit(images))
+        nats = bound.prior_term(self.betas, clean)
+        for t, weight in progress.track(
+            bound.terms_to_sum(self.timesteps, steps, random), "Scoring"
+        ):
+            noisy = self.add_noise(images, t, seed=int(random.integers(2**32)))
+            level = process.Level(math.sqrt(self.alpha_bars[t]), math.sqrt(1 - self.alpha_bars[t]))
+            estimate = process.estimate_clean(
+                "noise", self.predict_noise(noisy, t, labels), noisy, level
+            )
+            estimate = np.clip(estimate, -1, 1) if self.clip else estimate
+            nats = nats + weight * bound.step_term(self.betas, t, self.variance, clean, estimate)
+        return nats / math.log(2)
+
+    def forward_pass(self, inputs: Any, training: bool) -> Tensor:
+        if not isinstance(inputs, tuple | list) or len(inputs) not in (2, 3):
+            raise ValueError("Call a DDPM on `(x_t, t)` or `(x_t, t, labels)`, or use `sample`.")
+        noisy, t = (
+            ops.cast(inputs[0], "float32"),
+            ops.cast(ops.reshape(inputs[1], (-1,)), "float32"),
+        )
+        no_labels = ops.zeros_like(t) + (self.num_classes or 0)
+        labels = self.batch_labels(inputs[2] if len(inputs) == 3 else no_labels)
+        output = self._denoise(noisy, t, labels)
+        return process.estimate_noise(self.prediction, output, noisy, self._level(t))
+
+    def objective(self, batch: Batch, key: seeded.Key, training: bool) -> dict[str, Tensor]:
+        """The paper's Algorithm 1. Some labels are hidden, so that the model can be guided."""
+        clean, labels = self.to_unit(batch.data), self.batch_labels(batch.labels)
+        if labels is not None and training:
+            hidden = seeded.uniform(key, _LABEL_STREAM, ()) < _LABEL_DROPOUT
+            labels = ops.where(hidden, self.num_classes, labels)
+        t = ops.floor(seeded.spread_uniform(key, _STEP_STREAM) * self.timesteps)
+        epsilon, level = seeded.normal(key, _NOISE_STREAM, self.image_shape), self._level(t)
+        noisy = process.add_noise(clean, epsilon, level)
+        output = self._denoise(noisy, t, labels, key.seed if training else None)
+        error = output - process.target(self.prediction, clean, epsilon, level)
+        return {"denoiser_loss": ops.mean(ops.square(error), axis=(1, 2, 3))}
+
+    def _denoise(
+        self, noisy: Tensor, t: Tensor, labels: Tensor, dropout_seed: Tensor = None
+    ) -> Tensor:
+        if self.unet_config is not None:
+            return ops.cast(self.network(noisy, t, labels, dropout_seed), "float32")
+        inputs = [noisy, t] if labels is None else [noisy, t, labels]
+        return ops.cast(self.network(inputs, training=dropout_seed is not None), "float32")
+
+    def _level(self, t: Tensor) -> process.Level:
+        return process.level_at(self.betas, t, rank=4)
+
+    # Checks on what users pass in.
+
+    def _as_noisy(self, values: Any, name: str) -> np.ndarray:
+        array = to_numpy(values)
+        if array.shape[1:] != self.image_shape or array.dtype.kind != "f":
+            raise ValueError(
+                f"`{name}` is {array.dtype} of shape {array.shape}. Expected floats in [-1, 1] "
+                f"units, of shape (n, {', '.join(map(str, self.image_shape))})."
+            )
+        if not np.isfinite(array).all():
+            raise ValueError(f"`{name}` holds NaN or infinite values. Expected finite numbers.")
+        return array
+
+    def _as_steps(self, t: Any, count: int) -> np.ndarray:
+        steps = to_numpy(t).astype(np.float32)
+        in_range = np.all((steps >= 0) & (steps <= self.timesteps - 1))
+        if steps.shape not in ((), (1,), (count,)) or not in_range:
+            raise ValueError(
+                f"`t` must be one step or {count}, from 0 to {self.timesteps - 1}, not {t}."
+            )
+        return np.broadcast_to(steps, (count,))
+
+    def _labels_or_none(self, labels: Any, count: int) -> np.ndarray | None:
+        """The labels, where `None` gives a conditional model its label for "no label"."""
+        if labels is None and self.num_classes:
+            return np.full(count, self.num_classes, np.int32)
+        return self.as_labels(labels, count)
+
+    @staticmethod
+    def _unguided_without(labels: Any, settings: dict[str, Any]) -> dict[str, Any]:
+        return {**settings, "guidance_scale": 1} if labels is None else settings

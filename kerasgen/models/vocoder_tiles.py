@@ -1,0 +1,170 @@
+"""Vocoding in tiles of one size, so that any length takes bounded memory and one compilation.
+
+The steps form a pipeline. A pass of the network is wrong within `reach` frames of its window's
+ends, so each step keeps the end of its input for the next tile, and runs `reach` frames behind
+the step before it. Noise is keyed by absolute position. Nothing is crossfaded, and a network
+with a strictly bounded reach gives exactly what it would give on the whole signal.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from kerasgen import noise
+from kerasgen.backend import Tensor
+from kerasgen.diffusion import process, samplers
+from kerasgen.networks.vocoder import Condition, VocoderNetwork
+
+_START_STREAM, _GUESS_STREAM, _FIRST_STEP_STREAM = 0, 1, 2
+
+
+class Carry(NamedTuple):
+    """What one tile hands to the next."""
+
+    condition: Condition  # The frames that the later steps have yet to reach.
+    warm_overlap: Tensor  # The end of the warm start: `reach` final frames, `reach` tentative.
+    step_overlaps: Tensor  # The last `2 * reach` frames of each step's input.
+
+
+@dataclass(frozen=True)
+class TiledSampler:
+    """The tile function, and the arithmetic of positions that its callers need."""
+
+    network: VocoderNetwork
+    steps: int
+    warm_start: bool
+    tile_frames: int
+
+    @property
+    def first_start(self) -> int:
+        """The frame at which the first tile starts. Each next one starts `tile_frames` later."""
+        return -self.network.lead_in
+
+    @property
+    def lag(self) -> int:
+        """How many frames a tile's audio lies behind its start."""
+        return self.steps * self.network.reach
+
+    @property
+    def mel_offsets(self) -> np.ndarray:
+        """The mel frames that a tile reads, from its start. Past an end, repeat the end frame."""
+        return np.arange(-self.network.reach, self.tile_frames + self.network.reach, dtype=np.int32)
+
+    def first_carry(self) -> Carry:
+        network = self.network
+        overlap = 2 * network.reach * network.recipe.hop
+        history = self.lag + network.reach
+        return Carry(
+            {
+                name: np.zeros((1, history, width), np.float32)
+                for name, width in network.condition_widths.items()
+            },
+            np.zeros((1, overlap), np.float32),
+            np.zeros((self.steps, 1, overlap), np.float32),
+        )
+
+    def __call__(
+        self,
+        carry: Carry,
+        mel: Tensor,
+        start: Tensor,
+        frames: Tensor,
+        key: noise.Key,
+        plan: samplers.Plan,
+    ) -> tuple[Carry, Tensor]:
+        """Make the audio of the `tile_frames` frames from `start - lag`.
+
+        Args:
+            carry: From the previous tile, or `first_carry()`.
+            mel: The frames at `start + mel_offsets`, `(1, len(mel_offsets), bands)`.
+            start: Where this tile starts.
+            frames: The length of the whole mel, or any number past this tile if not yet known.
+            key: The noise of one sample.
+            plan: The sampler's coefficients, for `steps` steps.
+        """
+        network, reach = self.network, self.network.reach
+        window = network.condition(mel)
+        window = {name: window[name] for name in network.condition_widths}
+        signal, warm_overlap = self._first_signal(carry.warm_overlap, window, start, key, plan)
+        history = {
+            name: ops.concatenate([carry.condition[name], values[:, reach:-reach]], axis=1)
+            for name, values in window.items()
+        }
+
+        def take_step(step: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            signal, overlaps = state
+            noisy = ops.concatenate([overlaps[0], signal], axis=1)
+            # The overlaps form a queue, which is back in order after the last step.
+            overlaps = ops.concatenate([overlaps[1:], noisy[None, :, signal.shape[1] :]])
+            first = start - (step + 2) * reach
+            offset = (self.steps - 1 - step) * reach
+            condition = keras.tree.map_structure(lambda x: self._window(x, offset), history)
+            audible = ops.logical_and(first + reach < frames, first + reach + self.tile_frames > 0)
+            noisy = ops.cond(
+                audible,
+                lambda: self._denoise(noisy, condition, step, first, frames, key, plan),
+                lambda: noisy,
+            )
+            return self._trim(noisy), overlaps
+
+        overlaps = carry.step_overlaps
+        if self.steps:
+            signal, overlaps = ops.fori_loop(0, self.steps, take_step, (signal, overlaps))
+        kept = {name: values[:, self.tile_frames :] for name, values in history.items()}
+        return Carry(kept, warm_overlap, overlaps), signal
+
+    def _first_signal(
+        self,
+        overlap: Tensor,
+        condition: Condition,
+        start: Tensor,
+        key: noise.Key,
+        plan: samplers.Plan,
+    ) -> tuple[Tensor, Tensor]:
+        """The first step's input for this tile, and the next warm overlap."""
+        network, first = self.network, start - self.network.reach
+        signal = self._noise(key, _START_STREAM, first, condition)
+        if self.warm_start:
+            size = overlap.shape[1]
+            guess = self._noise(key, _GUESS_STREAM, first, condition)
+            guess = ops.concatenate([overlap, guess[:, size:]], axis=1)
+            estimate = network.warm_start(guess, condition, held=size // 2)
+            overlap = estimate[:, -size:]
+            if self.steps:
+                signal = process.add_noise(estimate, signal, plan.at(0).level)
+            else:
+                signal = network.constrain(estimate, condition, last=True)
+        return self._trim(signal), overlap
+
+    def _denoise(
+        self,
+        noisy: Tensor,
+        condition: Condition,
+        step: Tensor,
+        first: Tensor,
+        frames: Tensor,
+        key: noise.Key,
+        plan: samplers.Plan,
+    ) -> Tensor:
+        network, row = self.network, plan.at(step)
+        positions = first + ops.arange(len(self.mel_offsets), dtype="int32")
+        inside = ops.cast(ops.logical_and(positions >= 0, positions < frames), "float32")
+        output = network(noisy, ops.reshape(row.t, (1,)), condition, inside[None, :, None])
+        estimate = process.estimate_clean(network.prediction, output, noisy, row.level)
+        fresh = self._noise(key, _FIRST_STEP_STREAM + step, first, condition)
+        signal = samplers.advance(row, noisy, estimate, fresh)
+        return network.constrain(signal, condition, last=ops.equal(step, self.steps - 1))
+
+    def _noise(self, key: noise.Key, stream: Tensor, first: Tensor, condition: Condition) -> Tensor:
+        white = noise.normal(key, stream, (len(self.mel_offsets), self.network.recipe.hop), first)
+        return self.network.colour(ops.reshape(white, (1, -1)), condition)
+
+    def _window(self, values: Tensor, offset: Tensor) -> Tensor:
+        return ops.slice(values, (0, offset, 0), (1, len(self.mel_offsets), values.shape[-1]))
+
+    def _trim(self, window: Tensor) -> Tensor:
+        margin = self.network.reach * self.network.recipe.hop
+        return window[:, margin:-margin]

@@ -1,0 +1,294 @@
+"""VQ-VAE (van den Oord et al. 2017), with the PixelCNN prior that lets it generate."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kerasgen import noise
+from kerasgen.backend import Tensor, to_numpy
+from kerasgen.checks import require_choice
+from kerasgen.layers.code_metrics import CodePerplexity, CodeUsage
+from kerasgen.models.base import Batch, is_array, unpack
+from kerasgen.models.image_model import ImageModel
+from kerasgen.models.pixel import PixelCNN
+from kerasgen.networks.autoencoder import Autoencoder
+
+_HALVINGS = {2: 1, 4: 2, 8: 3}
+_NO_PRIOR, _FITTED, _OUTDATED = 0, 1, 2
+_PIXEL_VARIANCE = 0.25  # About that of photographs in [-1, 1]. It scales the reconstruction loss.
+
+
+@keras.saving.register_keras_serializable("kerasgen")
+class VQVAE(ImageModel):
+    """An autoencoder with a grid of discrete codes, and a prior over those grids.
+
+        model = VQVAE(image_shape=(32, 32, 3), num_classes=10)
+        model.compile()
+        model.fit(images, epochs=5)
+        model.fit_prior(images, labels, epochs=5)
+        model.sample(16, labels=3, seed=0)
+
+    `model(images)` is their reconstruction, as floats in `value_range`.
+
+    Args:
+        image_shape: `(height, width, channels)`, of any size.
+        num_classes: The number of labels that the prior is conditioned on.
+        num_codes: The size of the codebook.
+        downsampling: 2, 4 or 8 pixels per code, in each direction.
+        width: The features of the encoder and decoder.
+        num_blocks: The residual blocks of each.
+        code_width: The features of a code.
+        commitment: Beta, as in `layers.VectorQuantizer`.
+        update: "ema" or "gradient", likewise.
+        prior_width: The `width` of the prior, a `PixelCNN`.
+        prior_layers: Its `num_layers`.
+        **kwargs: `class_names`, `value_range` and `seed`.
+    """
+
+    prefers_xla = False
+    batch_sizes = PixelCNN.batch_sizes
+    settings = PixelCNN.settings
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        num_classes: int | None = None,
+        *,
+        num_codes: int = 512,
+        downsampling: int = 4,
+        width: int = 96,
+        num_blocks: int = 2,
+        code_width: int = 16,
+        commitment: float = 0.25,
+        update: str = "ema",
+        prior_width: int = 64,
+        prior_layers: int = 6,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(image_shape, num_classes, **kwargs)
+        require_choice("downsampling", downsampling, _HALVINGS)
+        self.num_codes, self.downsampling = num_codes, downsampling
+        self.code_shape = tuple(-(-size // downsampling) for size in self.image_shape[:2])
+        sizes = {"width": width, "num_blocks": num_blocks, "code_width": code_width}
+        quantizer = {"num_codes": num_codes, "commitment": commitment, "update": update}
+        self.options = {
+            **sizes,
+            **quantizer,
+            "prior_width": prior_width,
+            "prior_layers": prior_layers,
+        }
+        with self.policy_scope():
+            network = Autoencoder(
+                self.image_shape[2],
+                _HALVINGS[downsampling],
+                width,
+                num_blocks,
+                code_width,
+                quantizer,
+                "network",
+            )
+            self.prior = PixelCNN(
+                (*self.code_shape, 1),
+                self.num_classes,
+                class_names=self.class_names,
+                levels=num_codes,
+                categorical=True,
+                width=prior_width,
+                num_layers=prior_layers,
+                seed=self.seed,
+                name="prior",
+            )
+        self.prior.trainable = False
+        self.prior_state = self.add_weight(
+            (), "zeros", "int32", trainable=False, name="prior_state"
+        )
+        self.code_metrics = [CodePerplexity(num_codes), CodeUsage(num_codes)]
+        self.adopt(network, ("reconstruction_loss", "codebook_loss", "commitment_loss"))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self.options, "downsampling": self.downsampling}
+
+    def weight_pairs(self) -> dict[str, tuple[keras.Variable, keras.Variable]]:
+        prior = {f"prior-{name}": pair for name, pair in self.prior.weight_pairs().items()}
+        return {**super().weight_pairs(), **prior, "prior_state": (self.prior_state,) * 2}
+
+    # Codes.
+
+    def encode(self, images: Any) -> np.ndarray:
+        """Each image's grid of int32 codes, `(n, *code_shape)`."""
+        images, run = self.as_images(images), self.encoding_function()
+        return self.in_batches(lambda _, batch: run(batch), len(images), 0, images)
+
+    def decode(self, codes: Any) -> np.ndarray:
+        """The uint8 images that grids of codes stand for."""
+        codes, run = to_numpy(codes), self.decoding_function()
+        valid = codes.dtype.kind in "iu" and np.all((codes >= 0) & (codes < self.num_codes))
+        if codes.shape[1:] != self.code_shape or not valid:
+            raise ValueError(
+                f"The codes are {codes.dtype} of shape {codes.shape}. Expected, as from `encode`, "
+                f"integers from 0 to {self.num_codes - 1}, of shape (n, {str(self.code_shape)[1:]}."
+            )
+        return self.to_output(
+            self.in_batches(lambda _, batch: run(batch), len(codes), 0, codes.astype(np.int32))
+        )
+
+    def reconstruct(self, images: Any) -> np.ndarray:
+        """`decode(encode(images))`."""
+        return self.decode(self.encode(images))
+
+    def encoding_function(self) -> Callable[[Tensor], Tensor]:
+        network = self.network
+        return self.generation_function(
+            "encode", lambda images: network.quantizer.encode(network.encode(self.to_unit(images)))
+        )
+
+    def decoding_function(self) -> Callable[[Tensor], Tensor]:
+        network = self.network
+        return self.generation_function(
+            "decode",
+            lambda codes: self.to_pixels(
+                network.decode(network.quantizer.decode(codes), self.image_shape)
+            ),
+        )
+
+    # Generation.
+
+    def sample(self, count: int = 1, **options: Any) -> np.ndarray:
+        """Draw grids from the prior and decode them. The options are `PixelCNN.sample`'s."""
+        self._require_prior()
+        return self.decode(self.prior.sample(count, **options)[..., 0])
+
+    def inpaint(self, images: Any, mask: Any, **options: Any) -> np.ndarray:
+        """Redraw the codes that `mask` touches. The options and limits are `PixelCNN.inpaint`'s."""
+        self._require_prior()
+        images, step = self.as_images(images), self.downsampling
+        missing = self.as_mask(mask, len(images))
+        # Whatever lies under the mask must not reach the codes around it.
+        codes = self.encode(np.where(missing, sum(self.value_range) / 2, images))
+        touched = missing[..., 0]
+        for axis in (1, 2):
+            touched = np.logical_or.reduceat(touched, np.arange(0, touched.shape[axis], step), axis)
+        filled = self.decode(self.prior.inpaint(codes, touched, **options)[..., 0])
+        return self.keep_known(images, missing, filled)
+
+    def sampling_function(self, **settings: Any) -> Callable[[noise.Key, Tensor], Tensor]:
+        self._require_prior()
+        draw, decode = self.prior.sampling_function(**settings), self.decoding_function()
+        return lambda key, labels: decode(ops.cast(ops.round(draw(key, labels)[..., 0]), "int32"))
+
+    def _require_prior(self) -> None:
+        problem = {
+            _NO_PRIOR: "This VQ-VAE has no prior yet",
+            _OUTDATED: "The codebook has been trained since the prior was",
+        }.get(int(self.prior_state.numpy()))
+        if problem:
+            raise ValueError(f"{problem}, so it cannot generate. Run `fit_prior(images, labels)`.")
+
+    # Stage one.
+
+    def forward_pass(self, inputs: Any, training: bool) -> Tensor:
+        network, (black, white) = self.network, self.value_range
+        quantized = network.quantizer.quantize(network.encode(self.to_unit(inputs)), training)
+        return black + (network.decode(quantized.vectors, self.image_shape) + 1) * (
+            (white - black) / 2
+        )
+
+    def objective(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
+        """The paper's Eq. 3."""
+        images = self.to_unit(batch.data)
+        quantized = self.network.quantizer.quantize(self.network.encode(images), training)
+        error = self.network.decode(quantized.vectors, self.image_shape) - images
+        return {
+            "reconstruction_loss": ops.mean(ops.square(error), axis=(1, 2, 3)) / _PIXEL_VARIANCE,
+            "codebook_loss": quantized.codebook_loss,
+            "commitment_loss": quantized.commitment_loss,
+            "codes": quantized.indices,
+        }
+
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Tensor = None
+    ) -> dict[str, Tensor]:
+        for metric in self.code_metrics:
+            metric.update_state(None, y_pred["codes"])
+        return super().compute_metrics(x, y, y_pred, sample_weight)
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        priors = set(map(id, self.prior.metrics))
+        return [metric for metric in super().metrics if id(metric) not in priors]
+
+    def required_labels(self, labels: Any, count: int) -> np.ndarray | None:
+        return None  # Only the prior uses labels, and it checks them.
+
+    def after_step(self) -> None:
+        super().after_step()
+        if self.network.quantizer.trainable:
+            state = self.prior_state.value
+            self.prior_state.assign(ops.where(ops.equal(state, _FITTED), _OUTDATED, state))
+
+    # Stage two.
+
+    def fit_prior(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        validation_data: Any = None,
+        optimizer: Any = None,
+        **options: Any,
+    ) -> keras.callbacks.History:
+        """Encode the data once and fit the prior to the codes, with the arguments of `fit`.
+
+        The prior keeps its optimiser between calls, unless you pass one. Callbacks see the prior
+        as their model.
+        """
+        if validation_data is not None:
+            validation_data = self._encoded(
+                *unpack(
+                    validation_data if isinstance(validation_data, tuple) else (validation_data,)
+                )
+            )
+        codes, labels, weights = self._encoded(x, y, options.pop("sample_weight", None))
+        steps_before = int(self.prior.trained_steps.numpy())
+        with self._prior_unfrozen():
+            if optimizer is not None or not self.prior.compiled:
+                self.prior.compile(optimizer)
+            history = self.prior.fit(
+                codes, labels, sample_weight=weights, validation_data=validation_data, **options
+            )
+        if int(self.prior.trained_steps.numpy()) > steps_before:
+            self.prior_state.assign(_FITTED)
+        return history
+
+    def _encoded(self, x: Any, y: Any, weights: Any) -> tuple[np.ndarray, Any, Any]:
+        if is_array(x):
+            return self.encode(x), y, weights
+        batches = (x[i] for i in range(len(x))) if isinstance(x, keras.utils.PyDataset) else x
+        codes, *rest = zip(*(self._encoded(*unpack(batch)) for batch in batches), strict=True)
+        y, weights = (
+            None if p[0] is None else np.concatenate([to_numpy(b) for b in p]) for p in rest
+        )
+        return np.concatenate(codes), y if self.num_classes else None, weights
+
+    @contextmanager
+    def _prior_unfrozen(self) -> Iterator[None]:
+        self.prior.trainable = True
+        try:
+            yield
+        finally:
+            self.prior.trainable = False
+
+    def get_compile_config(self) -> dict[str, Any] | None:
+        configs = {"own": super().get_compile_config(), "prior": self.prior.get_compile_config()}
+        return configs if any(configs.values()) else None
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        if config["own"]:
+            super().compile_from_config(config["own"])
+        if config["prior"]:
+            with self._prior_unfrozen():
+                self.prior.compile_from_config(config["prior"])

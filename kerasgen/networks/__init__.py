@@ -1,0 +1,1 @@
+"""Networks: the trainable functions inside the models."""

@@ -1,0 +1,74 @@
+"""Predicts STFT magnitudes from a mel, whatever its loudness."""
+
+import numpy as np
+from keras import ops
+
+from kerasgen.audio.mel import MelRecipe
+from kerasgen.backend import Tensor
+from kerasgen.layers.module import Module
+from kerasgen.networks.residual_stack import ResidualStack
+
+_DILATIONS = (1, 1, 2, 1, 1)
+_MATCHING_ROUNDS = 3
+
+
+class MagnitudePrior(Module):
+    """Learns the fine structure that the mel's bands smooth over, as a gain on their envelope."""
+
+    def __init__(self, recipe: MelRecipe, width: int, name: str) -> None:
+        super().__init__(name)
+        self.recipe = recipe
+        filters = recipe.filters
+        bins, bands = filters.shape
+        self.covered_bins = int(np.flatnonzero(filters.any(axis=1))[-1]) + 1
+        self.covered = (np.arange(bins) < self.covered_bins).astype(np.float32)
+        self.log_areas = np.log(filters.sum(axis=0))
+        self.spread = _bands_to_bins(filters)
+        neighbours = np.abs(np.arange(bands)[:, None] - np.arange(bands)) <= 3
+        self.sharpen = (np.eye(bands) - neighbours / neighbours.sum(axis=0)).astype(np.float32)
+        self.stack = ResidualStack(
+            2 * bands + 1, bins, width, _DILATIONS, name=self.child_name("stack")
+        )
+
+    def call(self, mel: Tensor) -> dict[str, Tensor]:
+        """Analyse `(batch, frames, bands)`.
+
+        Returns:
+            log_mel: The natural log of the bands.
+            features: Each frame's shape, and its change in level: `bands + 1` values.
+            envelope: The mel, interpolated to the bins.
+            log_gain: The predicted log of the magnitude over the envelope.
+            magnitude: The prediction, made to agree with the mel. It carries no gradient.
+        """
+        log_mel = self.recipe.to_log(ops.maximum(mel, self.recipe.floor))
+        density = ops.subtract(log_mel, self.log_areas)
+        level = ops.logsumexp(density, axis=-1, keepdims=True)
+        change = ops.pad(level[:, 1:] - level[:, :-1], ((0, 0), (1, 0), (0, 0)))
+        features = ops.concatenate([(density - level + 5.5) / 2, ops.clip(2 * change, -6, 6)], -1)
+        detail = 1.5 * ops.matmul(density, self.sharpen)
+        log_gain = ops.minimum(self.stack(ops.concatenate([features, detail], axis=-1)), 8.0)
+        envelope = ops.exp(ops.matmul(density, self.spread))
+        magnitude = envelope * ops.exp(ops.stop_gradient(log_gain))
+        for _ in range(_MATCHING_ROUNDS):
+            magnitude = magnitude * self.matching_gain(magnitude, log_mel)
+        return {
+            "log_mel": log_mel,
+            "features": features,
+            "envelope": envelope,
+            "log_gain": log_gain,
+            "magnitude": magnitude,
+        }
+
+    def matching_gain(self, magnitude: Tensor, log_mel: Tensor) -> Tensor:
+        """The gain per bin that brings the mel of `magnitude` towards `log_mel`."""
+        shortfall = log_mel - ops.log(ops.matmul(magnitude, self.recipe.filters) + 1e-9)
+        return ops.exp(ops.matmul(shortfall, self.spread * self.covered))
+
+
+def _bands_to_bins(filters: np.ndarray) -> np.ndarray:
+    """A `(bands, bins)` matrix that interpolates. Bins outside all bands copy the nearest band."""
+    spread = (filters / filters.max(axis=0)).T.copy()
+    distances = np.abs(filters.argmax(axis=0)[:, None] - np.arange(len(filters)))
+    outside = np.flatnonzero(~spread.any(axis=0))
+    spread[distances.argmin(axis=0)[outside], outside] = 1
+    return spread / spread.sum(axis=0)

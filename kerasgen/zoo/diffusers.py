@@ -1,0 +1,138 @@
+"""Imports diffusers' `UNet2DModel` checkpoints, with neither diffusers nor PyTorch."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasgen.files import PathLike
+from kerasgen.models.ddpm import DDPM
+from kerasgen.zoo import diffusers_config
+from kerasgen.zoo.weights import build, refuse_any, require_hash
+
+_UNET, _SCHEDULER = "config.json", "scheduler_config.json"
+_WEIGHTS = "diffusion_pytorch_model.safetensors"
+_SUBFOLDERS = {_UNET: "unet", _WEIGHTS: "unet", _SCHEDULER: "scheduler"}
+
+_TOP = {
+    "conv_in": "stem",
+    "conv_norm_out": "norm",
+    "conv_out": "head",
+    "time_embedding.linear_1": "step-first",
+    "time_embedding.linear_2": "step-second",
+}
+_PARTS = {
+    "resnets": {
+        "norm1": "norm_1",
+        "conv1": "conv_1",
+        "time_emb_proj": "step",
+        "norm2": "norm_2",
+        "conv2": "conv_2",
+        "conv_shortcut": "shortcut",
+    },
+    "attentions": {
+        "group_norm": "attention-norm",
+        **dict.fromkeys(("to_q", "query"), "attention-query"),
+        **dict.fromkeys(("to_k", "key"), "attention-key"),
+        **dict.fromkeys(("to_v", "value"), "attention-value"),
+        **dict.fromkeys(("to_out.0", "proj_attn"), "attention-mix"),
+    },
+}
+_BLOCK = re.compile(r"(down|up|mid)_blocks?\.(?:(\d+)\.)?(\w+)\.(\d+)\.(.+)")
+
+
+def import_diffusers(source: PathLike, revision: str | None = None, **overrides: Any) -> DDPM:
+    """Open a diffusers DDPM pipeline. Anything that would change its output is refused by name.
+
+    Args:
+        source: A folder, or a Hugging Face repository as "owner/name" or "hf://owner/name".
+        revision: The repository's branch, tag or commit.
+        **overrides: `DDPM` arguments to change.
+    """
+    return build(DDPM, *read(source, revision), overrides)
+
+
+def read(
+    source: PathLike, revision: str | None = None, sha256: Mapping[str, str] | None = None
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The `DDPM` arguments and weights of a checkpoint, whose files must have these hashes."""
+    import safetensors.numpy
+
+    folder = Path(source) if Path(source).is_dir() else _download(os.fspath(source), revision)
+    paths = {name: _find(folder, name) for name in _SUBFOLDERS}
+    if sha256 is not None:
+        for name, path in paths.items():
+            require_hash(path, sha256.get(name))
+    unet, scheduler = (json.loads(paths[name].read_bytes()) for name in (_UNET, _SCHEDULER))
+    config, cosines_first = diffusers_config.translate(unet, scheduler)
+    try:
+        tensors = safetensors.numpy.load_file(paths[_WEIGHTS])
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{paths[_WEIGHTS]} is damaged ({error}). Fetch it again.") from None
+    names = {key: _our_name(key, len(config["widths"])) for key in tensors}
+    refuse_any("The importer does not handle the keys", (k for k in names if not names[k]))
+    weights = {str(names[key]): _keras_layout(values) for key, values in tensors.items()}
+    first = "network-step-first/kernel"
+    if cosines_first and first in weights:
+        weights[first] = np.roll(weights[first], len(weights[first]) // 2, axis=0)
+    return config, weights
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    patterns = [path for name, sub in _SUBFOLDERS.items() for path in (name, f"{sub}/{name}")]
+    name = repository.removeprefix("hf://")
+    try:
+        return Path(
+            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
+        )
+    except errors.HFValidationError:
+        raise ValueError(
+            f"{repository!r} is neither a folder nor an 'owner/name' repository."
+        ) from None
+    except errors.LocalEntryNotFoundError as error:
+        raise ConnectionError(
+            f"{name} is not in the Hugging Face cache and cannot be downloaded. Go online and "
+            "unset HF_HUB_OFFLINE; after one download it works offline."
+        ) from error
+
+
+def _find(folder: Path, name: str) -> Path:
+    for path in (folder / _SUBFOLDERS[name] / name, folder / name):
+        if path.is_file():
+            return path
+    raise ValueError(
+        f"{folder} has no {name}, at its top or under {_SUBFOLDERS[name]}/. Save the whole "
+        "pipeline with `save_pretrained`. Pickled .bin weights are not read: they can run code."
+    )
+
+
+def _our_name(key: str, levels: int) -> str | None:
+    """Our name for a diffusers key, or `None` if it has no counterpart."""
+    owner, _, kind = key.rpartition(".")
+    layer = _TOP.get(owner)
+    if match := _BLOCK.fullmatch(owner):
+        side, number, group, index, part = match.groups()
+        level = levels - 1 - int(number or 0) if side == "up" else number
+        if part in _PARTS.get(group, ()):
+            block = f"middle_{index}" if side == "mid" else f"{side}_{level}_{index}"
+            layer = f"{block}-{_PARTS[group][part]}"
+        elif (index, part) == ("0", "conv"):
+            layer = {"downsamplers": f"halve_{level}", "upsamplers": f"double_{level}-conv"}.get(
+                group
+            )
+    if layer is None or kind not in ("weight", "bias"):
+        return None
+    if "norm" in layer:
+        return f"network-{layer}/{'gamma' if kind == 'weight' else 'beta'}"
+    return f"network-{layer}/{'kernel' if kind == 'weight' else 'bias'}"
+
+
+def _keras_layout(values: np.ndarray) -> np.ndarray:
+    return values.transpose(2, 3, 1, 0) if values.ndim == 4 else values.T

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import soundfile
+import tiny
+
+from kerasgen import audio
+from kerasgen.audio.waves import as_waves
+
+pytestmark = pytest.mark.once
+
+
+def tone(rate):
+    return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate) * np.hanning(rate)
+
+
+@pytest.mark.parametrize(
+    ("name", "subtype", "rate", "channels", "decibels"),
+    [
+        ("a.wav", "PCM_16", 22050, 1, 70),
+        ("a.wav", "FLOAT", 22050, 1, 100),
+        ("é b.WAV", "PCM_24", 48000, 2, 60),
+        ("a.wav", "PCM_U8", 8000, 1, 30),
+        ("a.flac", "PCM_16", 44100, 2, 60),
+        ("a.ogg", "VORBIS", 22050, 1, 20),
+        ("a.mp3", "MPEG_LAYER_III", 22050, 1, 20),
+    ],
+)
+def test_files_as_people_save_them_read_alike(tmp_path, name, subtype, rate, channels, decibels):
+    soundfile.write(tmp_path / name, np.tile(tone(rate)[:, None], channels), rate, subtype)
+    assert tiny.decibels(audio.read(tmp_path / name, 22050), tone(22050)) > decibels
+
+
+def test_int16_is_scaled_and_other_integer_ranges_are_refused():
+    integers = np.round(tone(8000) * 32768)
+    np.testing.assert_allclose(as_waves(integers.astype(np.int16)), tone(8000), atol=2e-5)
+    with pytest.raises(ValueError, match="32768"):
+        as_waves(integers)
+    with pytest.raises(ValueError, match="mono"):
+        as_waves(np.zeros((8000, 2)))
+
+
+def test_a_corrupt_file_is_named(tmp_path):
+    (tmp_path / "bad.wav").write_text("not audio")
+    with pytest.raises(ValueError, match=r"bad\.wav"):
+        audio.read(tmp_path / "bad.wav", 8000)
+
+
+def test_writing_clips_and_never_leaves_a_bad_file(tmp_path):
+    audio.write(tmp_path / "a.wav", [2.0, -2.0, 0.5], 8000)
+    with pytest.raises(ValueError, match="NaN"):
+        audio.write(tmp_path / "a.wav", [np.nan], 8000)
+    np.testing.assert_allclose(audio.read(tmp_path / "a.wav", 8000), [1, -1, 0.5], atol=1e-4)
+
+
+def test_mel_files_open_in_either_order_unless_ambiguous_or_pickled(tmp_path):
+    mel, path = np.random.normal(size=(5, 80)), tmp_path / "mel.npy"
+    for stored in (mel, mel.T, mel.T[None]):
+        np.save(path, stored)
+        np.testing.assert_array_equal(audio.read_mel(path, 80), mel)
+    for stored, message in ((np.zeros((80, 80)), "told apart"), (np.array([{}]), "Cannot read")):
+        np.save(path, stored)
+        with pytest.raises(ValueError, match=message):
+            audio.read_mel(path, 80)

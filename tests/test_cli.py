@@ -1,0 +1,94 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+from click.testing import CliRunner
+from PIL import Image
+
+from kerasgen import audio, images, zoo
+from kerasgen_cli.main import main
+
+pytestmark = pytest.mark.once
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(zoo, "load", tiny.preset)  # Each preset compiles once.
+
+
+def run(*args, fails=False):
+    result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result.output
+
+
+def test_help_imports_no_backend():
+    code = "import sys, kerasgen_cli.main; print({'keras', 'numpy'} & set(sys.modules))"
+    assert tiny.run_python(code).strip() == "set()"
+
+
+def test_list_and_info():
+    assert [line.split()[0] for line in run("list").splitlines()] == zoo.presets()
+    assert "11 minutes" in run("info", "diffwave_ljspeech")
+    assert "Did you mean" in run("info", "diffwave", fails=True)
+
+
+def test_demo_then_vocode_a_recording_and_both_mel_orders():
+    run("demo")
+    assert images.read("demo/demo.png").std() > 20
+    model, wave = tiny.preset("diffwave_ljspeech"), audio.read("demo/demo.wav", 22050)
+    mel = model.mel(wave)
+    np.save("rows.npy", mel)
+    np.save("columns.npy", mel.T)
+    for source in ("demo/demo.wav", "rows.npy", "columns.npy"):
+        run("vocode", "diffwave_ljspeech", source, "-o", "out.wav", "--seed", 0)
+        made = audio.read("out.wav", 22050)[: len(wave)]
+        assert tiny.decibels(made, model.vocode(mel, seed=0)[: len(wave)]) > 50
+    assert "also an input" in run(
+        "vocode", "diffwave_ljspeech", "out.wav", "-o", "./out.wav", fails=True
+    )
+    assert "no audio format" in run(
+        "vocode", "diffwave_ljspeech", "out.wav", "-o", "a.txt", fails=True
+    )
+
+
+def test_sample_writes_a_grid_or_a_folder_with_classes_by_name_or_number():
+    command = ("sample", "ddpm_fashion_mnist", "-n", 4, "--seed", 0, "--steps", 2)
+    run(*command, "--label", "bag", "--label", 1, "-o", "grid.png")
+    run(*command, "--label", 8, "--label", "trouser", "-o", "folder")
+    expected = tiny.preset("ddpm_fashion_mnist").sample(4, labels=[8, 1, 8, 1], steps=2, seed=0)
+    np.testing.assert_array_equal(
+        [images.read(p, 1) for p in sorted(Path("folder").iterdir())], expected
+    )
+    np.testing.assert_array_equal(images.read("grid.png", 1)[30:, 30:], expected[3])
+    assert "already exists" in run(*command, "-o", "folder", fails=True)
+    assert "ankle boot" in run(*command, "--label", "hat", "-o", "a.png", fails=True)
+    assert "cannot sample" in run("sample", "diffwave_ljspeech", "-o", "a.png", fails=True)
+
+
+def test_inpaint_and_export():
+    preset, mask = FIXTURES / "pixelcnn", np.tri(5, 6, dtype=bool)
+    images.write("in.png", tiny.IMAGES[0])
+    Image.fromarray(mask).save("mask.png")
+    run("inpaint", preset, "in.png", "mask.png", "-o", "out.png")
+    changed = (images.read("out.png") != tiny.IMAGES[0]).any(axis=-1)
+    np.testing.assert_array_equal(changed, mask)
+    assert "--steps does not apply" in run("export", preset, "out", "--steps", 3, fails=True)
+    run("export", preset, "out")
+    assert Path("out/saved_model.pb").exists()
+
+
+def test_images_as_people_save_them_read_alike():
+    grey = tiny.IMAGES[0, ..., 0]
+    plain, rotated = Image.fromarray(grey), Image.Exif()
+    rotated[0x0112] = 6
+    Image.fromarray(grey.astype(np.uint16) * 257).save("deep.png")
+    plain.convert("P").save("palette.png")
+    plain.convert("RGBA").save("alpha.png")
+    plain.convert("CMYK").save("print.tiff")
+    plain.rotate(90, expand=True).save("camera.png", exif=rotated)
+    for path in Path().iterdir():
+        np.testing.assert_array_equal(images.read(path, 1)[..., 0], grey, str(path))

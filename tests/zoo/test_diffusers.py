@@ -1,0 +1,132 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import tiny
+import torch
+
+from kerasgen import DDPM, zoo
+
+diffusers = pytest.importorskip("diffusers")
+SOURCE = json.loads((zoo.folder("ddpm_cifar10") / "preset.json").read_text())["diffusers"]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    torch.manual_seed(0)
+    unet = diffusers.UNet2DModel(
+        sample_size=(8, 12),
+        in_channels=1,
+        out_channels=1,
+        block_out_channels=(8, 24),
+        down_block_types=("AttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "AttnUpBlock2D"),
+        layers_per_block=1,
+        attention_head_dim=4,
+        norm_num_groups=4,
+    )
+    scheduler = diffusers.DDPMScheduler(num_train_timesteps=200, beta_schedule="scaled_linear")
+    folder = tmp_path_factory.mktemp("pipeline")
+    diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
+    return folder, unet.eval(), scheduler
+
+
+@torch.no_grad()
+def assert_matches(model, unet, scheduler):
+    noise = np.float32(np.random.normal(size=(1, *model.image_shape)))
+    x = torch.tensor(noise).permute(0, 3, 1, 2)
+    for t in (0, 57.5, model.timesteps - 1):
+        expected = unet(x, torch.tensor([t])).sample.permute(0, 2, 3, 1)
+        np.testing.assert_allclose(model.predict_noise(noise, t), expected, atol=1e-4)
+    ddim = diffusers.DDIMScheduler.from_config(scheduler.config)
+    ddim.set_timesteps(10)
+    for t in ddim.timesteps:
+        x = ddim.step(unet(x, t).sample, t, x).prev_sample
+    expected = ((x.permute(0, 2, 3, 1).clamp(-1, 1) + 1) * 127.5).round()
+    np.testing.assert_allclose(
+        model.sample(noise=noise, sampler="ddim", steps=10), expected, atol=1
+    )
+
+
+def test_a_small_pipeline_matches_diffusers(small):
+    assert_matches(zoo.import_diffusers(small[0]), *small[1:])
+
+
+def test_the_cifar10_preset_matches_diffusers():
+    try:
+        model = zoo.load("ddpm_cifar10")
+    except ConnectionError as error:
+        pytest.skip(str(error))
+    folder = zoo.diffusers._download(SOURCE["source"], SOURCE["revision"])
+    unet = diffusers.UNet2DModel.from_pretrained(folder, low_cpu_mem_usage=False)
+    assert_matches(model, unet, diffusers.DDPMScheduler.from_pretrained(folder))
+
+
+def test_new_classes_leave_a_pretrained_network_as_it_was(small, tmp_path):
+    model, x = zoo.import_diffusers(small[0]), np.ones((1, 8, 12, 1))
+    zoo.save(model, tmp_path)
+    labelled = DDPM.from_preset(tmp_path, num_classes=3)
+    np.testing.assert_allclose(
+        labelled.predict_noise(x, 5, 2), model.predict_noise(x, 5), atol=1e-5
+    )
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("file", "option", "value"),
+    [
+        ("unet/config.json", "act_fn", "mish"),
+        ("unet/config.json", "num_class_embeds", 10),
+        ("unet/config.json", "out_channels", 2),
+        ("unet/config.json", "up_block_types", ["UpBlock2D", "UpBlock2D"]),
+        ("unet/config.json", "novelty", True),
+        ("scheduler/scheduler_config.json", "variance_type", "learned"),
+        ("scheduler/scheduler_config.json", "thresholding", True),
+    ],
+)
+def test_unhandled_options_are_refused_by_name(small, tmp_path, file, option, value):
+    path = shutil.copytree(small[0], tmp_path / "copy") / file
+    path.write_text(json.dumps({**json.loads(path.read_text()), option: value}))
+    with pytest.raises(ValueError, match=f"{option}="):
+        zoo.import_diffusers(tmp_path / "copy")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("key", "values", "message"),
+    [
+        ("extra.weight", np.zeros(1), "extra.weight"),
+        ("conv_in.bias", None, "lack network-stem/bias"),
+        ("conv_in.bias", np.zeros(9), r"network-stem/bias has shape \(9,\)"),
+    ],
+)
+def test_extra_missing_and_misshapen_keys_are_refused(small, tmp_path, key, values, message):
+    path = shutil.copytree(small[0], tmp_path / "copy") / "unet/diffusion_pytorch_model.safetensors"
+    tensors = {**safetensors.numpy.load(path.read_bytes()), key: values}
+    safetensors.numpy.save_file({k: v for k, v in tensors.items() if v is not None}, path)
+    with pytest.raises(ValueError, match=message):
+        zoo.import_diffusers(tmp_path / "copy")
+
+
+@pytest.mark.once
+def test_pinned_hashes_are_checked(small):
+    with pytest.raises(ValueError, match="SHA-256"):
+        zoo.diffusers.read(small[0], sha256=SOURCE["sha256"])
+
+
+@pytest.mark.once
+def test_importing_needs_no_torch_and_offline_is_a_clear_error(small, tmp_path):
+    code = """
+import sys
+sys.modules.update(torch=None, diffusers=None)
+from kerasgen import zoo
+print(zoo.import_diffusers(sys.argv[1]).image_shape)
+try:
+    zoo.load("ddpm_cifar10")
+except ConnectionError as error:
+    print(error)
+"""
+    output = tiny.run_python(code, small[0], HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert "(8, 12, 1)" in output and "cannot be downloaded" in output
