@@ -1,0 +1,1 @@
+"""The bundled presets, one folder of data each. Installed as `kerasgen_presets`."""
