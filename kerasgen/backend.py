@@ -144,14 +144,6 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -
     )
 
 
-def dropout(x: Tensor, rate: float, seed: Tensor, stream: int) -> Tensor:
-    """Dropout that depends on an int32 `seed` and `stream` alone, so that runs can resume."""
-    if NAME == "torch":
-        return keras.random.dropout(x, rate, seed=(int(seed) + stream) % 2**31)
-    pair = ops.cast(ops.stack([seed, seed * 0 + stream]), "uint32" if NAME == "jax" else "int32")
-    return keras.random.dropout(x, rate, seed=pair)
-
-
 def to_numpy(value: Any) -> np.ndarray:
     """A NumPy view or copy of an array, a nested list or any backend's tensor."""
     return np.asarray(ops.convert_to_numpy(value) if ops.is_tensor(value) else value)

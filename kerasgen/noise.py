@@ -90,6 +90,12 @@ def spread_uniform(key: Key, stream: int) -> Tensor:
     return ops.mod(offset + golden_ratio * ops.cast(key.samples, "float32"), 1.0)
 
 
+def dropout(x: Tensor, rate: float, key: Key, stream: int) -> Tensor:
+    """Dropout without the hidden state of Keras's, which a saved model would lose."""
+    kept = uniform(key, stream, x.shape[1:]) >= rate
+    return x * ops.cast(kept, x.dtype) / (1 - rate)
+
+
 def _random_words(key: Key, stream: int | Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     return threefry((key.seed, stream), (key.samples[:, None], positions[None]))
 

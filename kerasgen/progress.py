@@ -1,6 +1,7 @@
 """Progress bars, shown on a terminal only."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import rich.console
@@ -8,10 +9,16 @@ import rich.progress
 
 Item = TypeVar("Item")
 
+_showing = threading.Lock()
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    """Yield `items` under a bar on standard error that vanishes when they run out."""
+
+def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield `items` under a passing bar. Of nested loops, the outermost real one gets it."""
     console = rich.console.Console(stderr=True)
-    if not console.is_terminal:
-        return items
-    return rich.progress.track(items, description, total, console=console, transient=True)
+    if total < 2 or not console.is_terminal or not _showing.acquire(blocking=False):
+        yield from items
+        return
+    try:
+        yield from rich.progress.track(items, description, total, console=console, transient=True)
+    finally:
+        _showing.release()

@@ -31,6 +31,7 @@ _sampler = click.option(
     "--sampler", type=click.Choice(["dpm++", "ddim", "ddpm"]), help="For a DDPM."
 )
 _guidance = click.option("--guidance-scale", type=float, help="The strength of a DDPM's labels.")
+_temperature = click.option("--temperature", type=float, help="Below 1 tames a pixel model.")
 _labels = click.option(
     "--label",
     "--class",
@@ -116,6 +117,7 @@ def vocode(preset: str, source: Path, output: Path, **settings: Any) -> None:
 @_sampler
 @_steps
 @_guidance
+@_temperature
 @_seed
 @_backend
 def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **settings: Any) -> None:
@@ -138,6 +140,7 @@ def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **set
 @_sampler
 @_steps
 @_guidance
+@_temperature
 @_seed
 @_backend
 def inpaint(
@@ -171,6 +174,7 @@ def inpaint(
 @_sampler
 @_steps
 @_guidance
+@_temperature
 def export(preset: str, output: Path, **settings: Any) -> None:
     """Write the whole generation loop as a TensorFlow SavedModel."""
     os.environ["KERAS_BACKEND"] = "tensorflow"

@@ -12,9 +12,12 @@ hypothesis.settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(config, items):
-    if keras.backend.backend() != "tensorflow":
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("once")])
-        items[:] = [item for item in items if not item.get_closest_marker("once")]
+    backend = keras.backend.backend()
+    markers = {"torch": "once", "tensorflow": "tensorflow"}
+    elsewhere = {marker for name, marker in markers.items() if name != backend}
+    dropped = [item for item in items if any(map(item.get_closest_marker, elsewhere))]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(zoo, "load", tiny.preset)  # Each preset compiles once.
+    monkeypatch.setenv("KERAS_BACKEND", "torch")  # So that what `export` sets is undone.
+    monkeypatch.setattr(zoo, "load", tiny.preset)
 
 
 def run(*args, fails=False):

@@ -51,14 +51,14 @@ def test_the_vocoder_exports_for_any_batch_and_length(tmp_path):
     assert tiny.decibels(results["5 audio"], results["0 audio"]) < 3
 
 
-@pytest.mark.once
+@pytest.mark.tensorflow
 def test_the_papers_vocoder_exports_with_its_settings(tmp_path):
     model, mel = tiny.scramble(tiny.CASES["diffwave_base"](), 0.1), tiny.RECIPE(tiny.WAVES[0])[None]
     results = serve(model, tmp_path, [("serving_default", {"mel": mel, "seed": 0})], steps=4)
     tiny.assert_same_samples(model, results["0 audio"], model.vocode(mel, steps=4, seed=0))
 
 
-@pytest.mark.once
+@pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

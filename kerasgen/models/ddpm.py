@@ -61,6 +61,7 @@ class DDPM(ImageModel):
             and `class_names`, `value_range` and `seed`.
     """
 
+    prefers_xla = False
     settings = ("sampler", "steps", "guidance_scale", "spacing", "clip")
 
     def __init__(
@@ -250,7 +251,7 @@ class DDPM(ImageModel):
             steps: From 1 to T. By default 12, 50 and T, in that order.
             guidance_scale: The strength of labels, if not the model's own.
             spacing: "trailing", "leading" or "quadratic". By default the model's own, and
-                "quadratic" for "dpm++".
+                "trailing" for "dpm++".
             clip: Keep each estimate within range. By default the model's own choice; "dpm++"
                 clips only under guidance, which is what pushes estimates out of range.
             first_step: The step that sampling starts from, if not the last.
@@ -266,7 +267,7 @@ class DDPM(ImageModel):
         if steps is None:
             steps = min(_DEFAULT_STEPS[sampler] or total, total)
         t = samplers.visited_steps(
-            total, steps, spacing or ("quadratic" if solver else self.spacing)
+            total, steps, spacing or ("trailing" if solver else self.spacing)
         )
         if first_step is not None:
             t[0] = first_step
@@ -304,7 +305,8 @@ class DDPM(ImageModel):
     def _states(self, sampling: Sampling, request: Request, start: Tensor) -> Iterator[Tensor]:
         run, state = self.generation_function(sampling.step, sampling.step), State(start, start)
         yield start
-        for index in progress.track(range(len(sampling.plan.t)), "Denoising"):
+        steps = len(sampling.plan.t)
+        for index in progress.track(range(steps), "Denoising", steps):
             row = samplers.Plan(*(column[index] for column in sampling.plan))
             state = run(state, np.int32(index), row, request)
             yield state.noisy
@@ -349,9 +351,8 @@ class DDPM(ImageModel):
         )
         clean = to_numpy(self.to_unit(images))
         nats = bound.prior_term(self.betas, clean)
-        for t, weight in progress.track(
-            bound.terms_to_sum(self.timesteps, steps, random), "Scoring"
-        ):
+        terms = bound.terms_to_sum(self.timesteps, steps, random)
+        for t, weight in progress.track(terms, "Scoring", len(terms)):
             noisy = self.add_noise(images, t, seed=int(random.integers(2**32)))
             level = process.Level(math.sqrt(self.alpha_bars[t]), math.sqrt(1 - self.alpha_bars[t]))
             estimate = process.estimate_clean(
@@ -382,17 +383,17 @@ class DDPM(ImageModel):
         t = ops.floor(seeded.spread_uniform(key, _STEP_STREAM) * self.timesteps)
         epsilon, level = seeded.normal(key, _NOISE_STREAM, self.image_shape), self._level(t)
         noisy = process.add_noise(clean, epsilon, level)
-        output = self._denoise(noisy, t, labels, key.seed if training else None)
+        output = self._denoise(noisy, t, labels, key if training else None)
         error = output - process.target(self.prediction, clean, epsilon, level)
         return {"denoiser_loss": ops.mean(ops.square(error), axis=(1, 2, 3))}
 
     def _denoise(
-        self, noisy: Tensor, t: Tensor, labels: Tensor, dropout_seed: Tensor = None
+        self, noisy: Tensor, t: Tensor, labels: Tensor, dropout_key: seeded.Key | None = None
     ) -> Tensor:
         if self.unet_config is not None:
-            return ops.cast(self.network(noisy, t, labels, dropout_seed), "float32")
+            return ops.cast(self.network(noisy, t, labels, dropout_key), "float32")
         inputs = [noisy, t] if labels is None else [noisy, t, labels]
-        return ops.cast(self.network(inputs, training=dropout_seed is not None), "float32")
+        return ops.cast(self.network(inputs, training=dropout_key is not None), "float32")
 
     def _level(self, t: Tensor) -> process.Level:
         return process.level_at(self.betas, t, rank=4)

@@ -170,6 +170,18 @@ class DiffWave(GenerativeModel):
             return waves if is_list else waves[0]
         return np.array(waves, np.float32).reshape(len(mel), mel.shape[1] * self.hop)
 
+    def stream(
+        self, mel_chunks: Iterable[Any], *, seed: int | None = None, **settings: Any
+    ) -> Iterator[np.ndarray]:
+        """Yield audio while chunks of one mel, `(frames, bands)` of any sizes, still arrive.
+
+        The pieces join without seams, and memory does not grow. `settings` are `vocode`'s.
+        """
+        sampler, plan = self.tiled_sampler(**settings)
+        sampler = dataclasses.replace(sampler, tile_frames=2 * self.network.reach)
+        chunks = (as_mel(chunk, self.mel_recipe) for chunk in mel_chunks)
+        return self._run_tiles(sampler, plan, chunks, noise.resolve_seed(seed), 0)
+
     def tiled_sampler(
         self,
         steps: int | None = None,
@@ -211,7 +223,7 @@ class DiffWave(GenerativeModel):
                 if chunk is None:
                     frames = dropped + len(pending)
                 else:
-                    pending = np.concatenate([pending, chunk]) if len(pending) else chunk
+                    pending = np.concatenate([pending, chunk])
             first = start - sampler.lag
             if max(first, 0) >= frames:
                 return

@@ -214,7 +214,8 @@ class ImageModel(GenerativeModel):
     ) -> np.ndarray:
         """Run `function(key, *rows of the arrays)` over `count` samples, in `batch_sizes`."""
         base_seed, results = noise.resolve_seed(seed), []
-        for start in progress.track(range(0, max(count, 1), self.batch_sizes[-1]), "Working"):
+        starts = range(0, max(count, 1), self.batch_sizes[-1])
+        for start in progress.track(starts, "Working", len(starts)):
             real = min(count - start, self.batch_sizes[-1])
             size = next(size for size in self.batch_sizes if size >= real)
             key = noise.Key(base_seed, np.arange(start, start + size, dtype=np.int32))

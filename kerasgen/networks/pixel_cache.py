@@ -10,7 +10,7 @@ from kerasgen.backend import Tensor, scan
 from kerasgen.layers.masked_conv import join
 from kerasgen.layers.stepper import Stepper
 from kerasgen.networks.pixel_outputs import draw
-from kerasgen.networks.pixel_stacks import Biases, PixelStack
+from kerasgen.networks.pixel_stacks import Biases, PixelStack, row_reach
 
 
 class Canvas(NamedTuple):
@@ -38,7 +38,7 @@ class CachedSampler:
         rows = {name: stepper.first_rows(batch, width) for name, stepper in self.steppers.items()}
         vertical = {
             layer.name: ops.zeros(
-                (batch, layer.kernel.shape[0] - 1, width, layer.kernel.shape[2]),
+                (batch, row_reach(layer)[0], width, layer.kernel.shape[2]),
                 layer.compute_dtype,
             )
             for layer in self.stack.row_layers()
@@ -58,7 +58,7 @@ class CachedSampler:
 
         def over_row(layer: keras.Layer, x: Tensor) -> Tensor:
             x = ops.concatenate([vertical[layer.name], ops.cast(x, layer.compute_dtype)], axis=1)
-            vertical[layer.name], side = x[:, 1:], layer.kernel_size[1] // 2
+            vertical[layer.name], side = x[:, 1:], row_reach(layer)[1]
             return layer(ops.pad(x, ((0, 0), (0, 0), (side, side), (0, 0))))
 
         biases = self.stack.from_above(above, {n: b[:, None] for n, b in biases.items()}, over_row)

@@ -23,6 +23,7 @@ Apply: TypeAlias = Callable[[Any, Tensor], Tensor]
 Biases: TypeAlias = dict[str, Tensor]
 
 _CODE_DEPTH = 32
+_DILATIONS = (1, 2, 4)  # They widen the vertical stack's view, and its stem leaves no gaps.
 _LABEL_GAIN = 4.0  # The label table starts at zero, and would otherwise take long to matter.
 
 
@@ -90,8 +91,8 @@ class PixelStack(Module):
         """Float32 outputs, `(batch, height, width, colours, output.size)`."""
 
         def over_rows(layer: Any, x: Tensor) -> Tensor:
-            height, width = layer.kernel_size
-            return layer(ops.pad(x, ((0, 0), (height - 1, 0), (width // 2, width // 2), (0, 0))))
+            above, side = row_reach(layer)
+            return layer(ops.pad(x, ((0, 0), (above, 0), (side, side), (0, 0))))
 
         x = self.encode(values)
         shifted = ops.pad(x, ((0, 0), (1, 0), (0, 0), (0, 0)))[:, :-1]
@@ -225,7 +226,15 @@ class GatedPixelStack(PixelStack):
             "vertical_stem", self.features, width, (4, 7), padding="valid"
         )
         self.verticals = [
-            self.conv2d(f"vertical_{i}", width, 2 * width, (2, 3), padding="valid") for i in layers
+            self.conv2d(
+                f"vertical_{i}",
+                width,
+                2 * width,
+                (2, 3),
+                padding="valid",
+                dilation_rate=_DILATIONS[i % len(_DILATIONS)],
+            )
+            for i in layers
         ]
         self.links = [self.dense(f"link_{i}", width, 2 * width, use_bias=False) for i in layers]
         self.stem = self.masked("stem", self.features, width, (1, 7), "A", colours=1)
@@ -259,6 +268,12 @@ class GatedPixelStack(PixelStack):
 
     def body(self, x: Tensor, from_left: Tensor, apply: Apply) -> Tensor:
         return from_left if self.colour_stem is None else from_left + 4 * apply(self.colour_stem, x)
+
+
+def row_reach(conv: keras.layers.Conv2D) -> tuple[int, int]:
+    """How many rows above, and columns to each side, a vertical convolution reads."""
+    (height, width), (dilation, _) = conv.kernel_size, conv.dilation_rate
+    return (height - 1) * dilation, width // 2 * dilation
 
 
 def _gate(x: Tensor) -> Tensor:

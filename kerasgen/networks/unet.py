@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from keras import ops
 
-from kerasgen import backend
+from kerasgen import noise
 from kerasgen.backend import Tensor
 from kerasgen.layers.group_norm import GroupNorm
 from kerasgen.layers.module import Module
@@ -102,11 +102,11 @@ class ResidualBlock(Module):
         self.shortcut = self.conv2d("shortcut", inputs, width, 1) if inputs != width else None
         self.attention = Attention(width, config, self.child_name("attention")) if attend else None
 
-    def call(self, x: Tensor, step: Tensor, dropout_seed: Tensor) -> Tensor:
+    def call(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
         h = self.conv_1(ops.silu(self.norm_1(x))) + self.step(step)[:, None, None]
         h = ops.silu(self.norm_2(h))
-        if self.rate and dropout_seed is not None:
-            h = backend.dropout(h, self.rate, dropout_seed, self.stream)
+        if self.rate and dropout_key is not None:
+            h = noise.dropout(h, self.rate, dropout_key, self.stream)
         x = self.conv_2(h) + (x if self.shortcut is None else self.shortcut(x))
         return x if self.attention is None else self.attention(x)
 
@@ -186,9 +186,9 @@ class UNet(Module):
         self.head = self.conv2d("head", widths[0], channels, zero=True)
 
     def call(
-        self, x: Tensor, t: Tensor, labels: Tensor = None, dropout_seed: Tensor = None
+        self, x: Tensor, t: Tensor, labels: Tensor = None, dropout_key: noise.Key | None = None
     ) -> Tensor:
-        """Dropout is on if there is a `dropout_seed`."""
+        """Dropout is on if there is a `dropout_key`."""
         step = self.step(t)
         step = ops.silu(step if self.labels is None else step + self.labels(labels))
         _, height, width, _ = x.shape
@@ -200,14 +200,14 @@ class UNet(Module):
             if i and i % per_level == 0:
                 x = self.halvings[i // per_level - 1](ops.pad(x, ((0, 0), margin, margin, (0, 0))))
                 skips.append(x)
-            x = block(x, step, dropout_seed)
+            x = block(x, step, dropout_key)
             skips.append(x)
         for block in self.middle:
-            x = block(x, step, dropout_seed)
+            x = block(x, step, dropout_key)
         for i, block in enumerate(self.up):
             if i and i % (per_level + 1) == 0:
                 x = self.doublings[i // (per_level + 1) - 1](x)
-            x = block(ops.concatenate([x, skips.pop()], axis=-1), step, dropout_seed)
+            x = block(ops.concatenate([x, skips.pop()], axis=-1), step, dropout_key)
         return self.head(ops.silu(self.norm(x)))[:, :height, :width]
 
 

@@ -113,7 +113,7 @@ def test_a_network_of_your_own_trains_and_saves(tmp_path):
     )
 
 
-@pytest.mark.skipif(keras.backend.backend() != "torch", reason="six compilations elsewhere")
+@pytest.mark.once
 @pytest.mark.parametrize("shape", [(28, 28, 1), (16, 32, 3), (9, 7, 2)])
 def test_any_shape_fits_and_samples(shape):
     model = kerasgen.DDPM(shape, widths=(8, 8, 8), attention_levels=(1,))

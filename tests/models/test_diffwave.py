@@ -1,3 +1,5 @@
+import operator
+
 import keras
 import numpy as np
 import peers
@@ -78,7 +80,7 @@ def test_the_upsampler_is_a_transposed_convolution(stride):
     np.testing.assert_allclose(to_numpy(layer(mel)), expected, atol=1e-5)
 
 
-@pytest.mark.skipif(keras.backend.backend() != "torch", reason="eight compilations elsewhere")
+@pytest.mark.once
 @pytest.mark.parametrize("architecture", ["fast", "base"])
 @pytest.mark.parametrize("hop", [200, 256, 275, 300])
 def test_any_hop_trains_and_vocodes(architecture, hop):
@@ -112,6 +114,7 @@ def test_datasets_of_varying_length_and_silence_train():
     assert np.isfinite(logs["loss"]).all() and np.isfinite(tiny.generate(model)).all()
 
 
+@pytest.mark.once
 def test_the_preset_reaches_its_scores(vocoder, data):
     pesq = pytest.importorskip("pesq").pesq
     clips = [audio.read(data / f"ljspeech/test/wavs/LJ001-000{i}.wav", 22050) for i in (2, 4, 8)]
@@ -146,6 +149,18 @@ def test_the_output_has_the_inputs_level(vocoder, gain):
     for settings in ({}, {"warm_start": False}):
         made = vocoder.vocode(vocoder.mel(wave), seed=0, **settings)
         assert abs(level(made) - level(wave)) < 2 and np.abs(made).max() <= 1
+
+
+@pytest.mark.once
+def test_streaming_starts_within_half_a_second_and_ignores_chunk_sizes(vocoder):
+    frames = iter(list(SPEECH[:90, None]))
+    pieces = vocoder.stream(frames, seed=0)
+    first = next(pieces)
+    assert 90 - operator.length_hint(frames) <= 43
+    streamed = np.concatenate([first, *pieces])
+    whole = np.concatenate(list(vocoder.stream([SPEECH[:0], SPEECH[:90]], seed=0)))
+    np.testing.assert_array_equal(streamed, whole)
+    assert np.abs(vocoder.mel(streamed)[:90] - SPEECH[:90]).mean() < 0.15
 
 
 def test_empty_short_and_silent_mels(vocoder):

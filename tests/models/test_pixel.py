@@ -24,7 +24,6 @@ ARCHITECTURES = {
     "multiscale": kerasgen.MultiScalePixelRNN,
 }
 PRESETS = [name for name in zoo.presets() if name.startswith("pixel")]
-on_torch = pytest.mark.skipif(keras.backend.backend() != "torch", reason="a compilation per case")
 
 
 def make(architecture, shape, **options):
@@ -48,7 +47,7 @@ def jacobian(model, monkeypatch):
     return (rows.reshape(count, count) != 0)[order][:, order]
 
 
-@on_torch
+@pytest.mark.once
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_no_value_sees_itself_or_a_later_one(architecture, channels, monkeypatch):
@@ -74,7 +73,7 @@ def test_only_the_row_lstm_has_a_blind_spot(architecture, monkeypatch):
     assert not np.triu(sees).any()
 
 
-@on_torch
+@pytest.mark.once
 @pytest.mark.parametrize("name", PRESETS)
 def test_trained_weights_are_causal(name, monkeypatch):
     channels = 3 if "cifar" in name else 1
@@ -82,7 +81,7 @@ def test_trained_weights_are_causal(name, monkeypatch):
     assert sees.any() and not np.triu(sees).any()
 
 
-@on_torch
+@pytest.mark.once
 @pytest.mark.parametrize("shape", [(2, 2, 1), (1, 2, 3)])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_all_tiny_images_sum_to_one_and_are_sampled_that_often(architecture, shape):

@@ -66,7 +66,7 @@ def test_sampling_needs_a_prior_that_is_up_to_date(tmp_path):
     )
 
 
-@pytest.mark.skipif(keras.backend.backend() != "torch", reason="a compilation per case")
+@pytest.mark.once
 @pytest.mark.parametrize(("downsampling", "grid"), [(2, (7, 5)), (4, (4, 3)), (8, (2, 2))])
 def test_any_size_and_downsampling(downsampling, grid):
     model = kerasgen.VQVAE((13, 9, 1), downsampling=downsampling, width=8)

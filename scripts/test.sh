@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Sets up .venv, then runs the linters and the tests on all three backends.
+# Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+[ -d .venv ] || python3 -m venv .venv
+source .venv/bin/activate
+pip install --quiet torch==2.13.0
+pip install --quiet --editable ".[test]"
+# Only its network is compared with ours, and that needs none of its pinned dependencies.
+pip install --quiet --no-deps diffwave==0.1.7
+
+ruff check .
+ruff format --check .
+mypy
+
+# Most of the time goes into compiling, on one core, so two lanes run side by side.
+export OMP_NUM_THREADS=1
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+run() {
+    KERAS_BACKEND=$1 pytest --quiet -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
+}
+run tensorflow "$@" &
+run jax "$@"
+run torch "$@"
+wait
+for backend in tensorflow jax torch; do
+    echo "== $backend"
+    cat "$logs/$backend"
+done
+[ ! -e "$logs/failed" ]
