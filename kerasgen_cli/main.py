@@ -41,6 +41,15 @@ _labels = click.option(
 )
 
 
+def _image_options(command: Any) -> Any:
+    output = click.option(
+        "-o", "--output", type=_OUTPUT, required=True, help="A .png grid, or a new folder."
+    )
+    for option in (_backend, _seed, _temperature, _guidance, _steps, _sampler, _labels, output):
+        command = option(command)
+    return command
+
+
 class _Commands(click.Group):
     """Reports faults in the user's input as one line instead of a traceback."""
 
@@ -112,14 +121,7 @@ def vocode(preset: str, source: Path, output: Path, **settings: Any) -> None:
 @main.command()
 @click.argument("preset")
 @click.option("-n", "--count", type=click.IntRange(1), default=16, show_default=True)
-@click.option("-o", "--output", type=_OUTPUT, required=True, help="A .png grid, or a new folder.")
-@_labels
-@_sampler
-@_steps
-@_guidance
-@_temperature
-@_seed
-@_backend
+@_image_options
 def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **settings: Any) -> None:
     """Generate images."""
     _require_image_output(output)
@@ -135,14 +137,7 @@ def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **set
 @click.argument("source", metavar="IMAGE", type=_INPUT)
 @click.argument("mask", type=_INPUT)
 @click.option("-n", "--count", type=click.IntRange(1), default=1, show_default=True)
-@click.option("-o", "--output", type=_OUTPUT, required=True, help="A .png grid, or a new folder.")
-@_labels
-@_sampler
-@_steps
-@_guidance
-@_temperature
-@_seed
-@_backend
+@_image_options
 def inpaint(
     preset: str,
     source: Path,

@@ -128,3 +128,19 @@ def short_schedule(training_betas: ArrayLike, betas: ArrayLike) -> Plan:
     """Ancestral sampling with other variances than in training (Kong et al. 2021, Algorithm 3)."""
     t = schedules.matching_steps(training_betas, betas)
     return ancestral(t[::-1], schedules.alpha_bars(betas)[::-1])
+
+
+def with_repeats(plan: Plan, alpha_bar: np.ndarray, repeats: int) -> Plan:
+    """Visit each level `repeats` times, as RePaint does (Lugmayr et al. 2022).
+
+    Each extra visit is an ancestral step and the forward step that undoes it, in one row.
+    """
+    down = ancestral(plan.t, alpha_bar)
+    kept = alpha_bar / np.append(alpha_bar[1:], 1)
+    back = down._replace(
+        noisy=down.noisy * np.sqrt(kept),
+        estimate=down.estimate * np.sqrt(kept),
+        fresh_noise=np.sqrt(kept * down.fresh_noise**2 + 1 - kept),
+    )
+    visits = np.stack([*[back] * (require_integer("repeats", repeats, 1) - 1), plan], axis=-1)
+    return Plan(*visits.reshape(len(plan), -1).astype(np.float32))

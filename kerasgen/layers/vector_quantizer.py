@@ -11,7 +11,7 @@ from kerasgen.checks import require_choice, require_integer
 
 _BLOCK = 512  # Distances are held for this many codes at a time.
 # Recent use, as a share of an even split: a code dies below one, and restarts at the other.
-_DEAD_SHARE, _REVIVED_SHARE = 0.05, 0.2
+_DEAD_SHARE, _REVIVED_SHARE = 0.05, 0.07
 
 
 class Quantized(NamedTuple):

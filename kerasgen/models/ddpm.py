@@ -21,7 +21,7 @@ from kerasgen.models.image_model import ImageModel
 from kerasgen.networks.unet import UNet, UNetConfig, default_widths
 
 _DEFAULT_STEPS = {"dpm++": 12, "ddim": 50, "ddpm": None}
-_INPAINTING_STEPS = 50
+_INPAINTING_STEPS, _INPAINTING_REPEATS = 10, 8
 _LABEL_DROPOUT = 0.1
 _STEP_STREAM, _NOISE_STREAM, _LABEL_STREAM = 0, 1, 2
 
@@ -164,12 +164,14 @@ class DDPM(ImageModel):
         """Redraw the pixels where `mask`, `(height, width)` or one per image, is True.
 
         The known pixels replace their estimate at every step (Wang et al. 2023), and come back
-        unchanged. By default it takes 50 ancestral steps, whose noise blends the two parts.
+        unchanged. By default it takes 10 ancestral steps with `repeats=8`; the repeats let the
+        new pixels fit in with the known ones.
         """
         images = self.as_images(images)
         missing = self.as_mask(mask, len(images))
         defaults = {"sampler": "ddpm", "steps": min(_INPAINTING_STEPS, self.timesteps)}
-        sampling = self.sampling(**self._unguided_without(labels, {**defaults, **settings}))
+        settings = {"repeats": _INPAINTING_REPEATS, **defaults, **settings}
+        sampling = self.sampling(**self._unguided_without(labels, settings))
 
         def generate(key: seeded.Key, labels: Tensor, images: Tensor, missing: Tensor) -> Tensor:
             request = Request(key, labels, sampling.guidance_scale, self.to_unit(images), missing)
@@ -242,6 +244,7 @@ class DDPM(ImageModel):
         guidance_scale: float | None = None,
         spacing: str | None = None,
         clip: bool | None = None,
+        repeats: int = 1,
         first_step: int | None = None,
     ) -> Sampling:
         """Resolve the settings that every generation method takes.
@@ -254,6 +257,7 @@ class DDPM(ImageModel):
                 "trailing" for "dpm++".
             clip: Keep each estimate within range. By default the model's own choice; "dpm++"
                 clips only under guidance, which is what pushes estimates out of range.
+            repeats: Visit each step this often, noising back in between.
             first_step: The step that sampling starts from, if not the last.
         """
         require_choice("sampler", sampler, _DEFAULT_STEPS)
@@ -275,6 +279,7 @@ class DDPM(ImageModel):
             plan = samplers.ancestral(t, self.alpha_bars[t], self.variance)
         else:
             plan = (samplers.dpm_solver if solver else samplers.ddim)(t, self.alpha_bars[t])
+        plan = samplers.with_repeats(plan, self.alpha_bars[t], repeats)
         if clip is None:
             clip = self.clip and (guided or not solver)
         step = SamplingStep(self._denoise, self.prediction, self.num_classes, clip)

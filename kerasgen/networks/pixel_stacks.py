@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
@@ -42,6 +43,8 @@ class PixelSpec:
 class PixelStack(Module):
     """Maps int32 levels, `(batch, height, width, colours)`, to each value's distribution."""
 
+    stem: MaskedConv2D
+
     def __init__(self, spec: PixelSpec, name: str) -> None:
         super().__init__(name)
         self.spec = spec
@@ -55,6 +58,8 @@ class PixelStack(Module):
     def finish(self, width: int, conditioned: list[Any]) -> None:
         """Add the output layers on `width` features, and biases for the `conditioned` layers."""
         spec = self.spec
+        # The first pixel sees nothing, so with zero biases no gradient would pass its ReLUs.
+        self.stem.bias.assign(np.linspace(-0.1, 0.1, self.stem.filters))
         self.hidden = self.masked("hidden", width, width)
         self.head = self.masked("head", width, spec.colours * spec.output.size, zero=True)
         self.linear = None

@@ -124,6 +124,15 @@ class TestMaths:
         x = run(sampler, steps, denoise, np.random.normal(size=4000), "trailing")
         np.testing.assert_allclose(x, 0.8, atol=1e-6)
 
+    def test_repeats_stay_on_the_level_that_they_visit(self):
+        t = samplers.visited_steps(1000, 7, "trailing")
+        plan = samplers.with_repeats(samplers.ancestral(t, KEPT[t]), KEPT[t], 3)
+        np.testing.assert_array_equal(plan.t, t.repeat(3))
+        signal = plan.noisy * plan.signal + plan.estimate
+        noise = np.hypot(plan.noisy * plan.noise, plan.fresh_noise)
+        np.testing.assert_allclose(signal, [*plan.signal[1:], 1], atol=1e-6)
+        np.testing.assert_allclose(noise, [*plan.noise[1:], 0], atol=1e-6)
+
     def test_both_variances_match_their_formulas(self):
         t = np.arange(999, -1, -1)
         posterior = BETAS[1:] * (1 - KEPT[:-1]) / (1 - KEPT[1:])

@@ -83,12 +83,12 @@ def test_any_size_and_downsampling(downsampling, grid):
 def test_samples_have_the_requested_class_in_a_new_process(tmp_path):
     labels = np.arange(32) % 2
     images = np.uint8(
-        40 + 170 * labels[:, None, None, None] + np.random.randint(0, 9, (32, 4, 4, 1))
+        40 + 170 * labels[:, None, None, None] + np.random.randint(0, 9, (32, 8, 8, 1))
     )
-    options = {"num_codes": 4, "width": 8, "prior_width": 4, "prior_layers": 1}
-    model = kerasgen.VQVAE((4, 4, 1), class_names=["dark", "light"], **options)
-    model.compile(keras.optimizers.Adam(0.01))
-    model.fit(images, steps_per_epoch=150, verbose=0)
+    options = {"num_codes": 4, "width": 8, "prior_width": 8, "prior_layers": 1}
+    model = kerasgen.VQVAE((8, 8, 1), class_names=["dark", "light"], **options)
+    model.compile()
+    model.fit(images, steps_per_epoch=250, verbose=0)
     model.fit_prior(
         images, labels, steps_per_epoch=150, optimizer=keras.optimizers.Adam(0.02), verbose=0
     )

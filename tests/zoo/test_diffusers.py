@@ -120,13 +120,14 @@ def test_pinned_hashes_are_checked(small):
 def test_importing_needs_no_torch_and_offline_is_a_clear_error(small, tmp_path):
     code = """
 import sys
-sys.modules.update(torch=None, diffusers=None)
 from kerasgen import zoo
-print(zoo.import_diffusers(sys.argv[1]).image_shape)
+print(zoo.import_diffusers(sys.argv[1]).image_shape, {"torch", "diffusers"} & set(sys.modules))
 try:
     zoo.load("ddpm_cifar10")
 except ConnectionError as error:
     print(error)
 """
-    output = tiny.run_python(code, small[0], HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
-    assert "(8, 12, 1)" in output and "cannot be downloaded" in output
+    output = tiny.run_python(
+        code, small[0], KERAS_BACKEND="jax", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)
+    )
+    assert "(8, 12, 1) set()" in output and "cannot be downloaded" in output
