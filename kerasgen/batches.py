@@ -6,25 +6,49 @@ from typing import Any
 import keras
 import numpy as np
 
+from kerasgen.backend import replicas, to_numpy
+
 
 class StepBatches(keras.utils.PyDataset):
     """An endless stream, cut into epochs of `batches`.
 
-    With `first_step=None` every epoch is the same, as validation needs.
+    With `first_step=None` every epoch is the same, as validation needs. Where several processes
+    train together, each gives its own part of the same batch.
     """
 
-    def __init__(self, batches: int, seed: int, first_step: int | None) -> None:
+    def __init__(
+        self, batch_size: int, batches: int, seed: int, first_step: int | None, augment: Any = None
+    ) -> None:
         super().__init__()
-        self.batches, self.seed, self.first_step = batches, seed % 2**32, first_step
+        if batch_size % replicas.count():
+            raise ValueError(
+                f"A batch of {batch_size} cannot be shared among {replicas.count()} devices. "
+                "Make `batch_size`, which counts all of them together, a multiple of that."
+            )
+        self.batch_size, self.batches, self.augment = batch_size, batches, augment
+        self.seed, self.first_step = seed % 2**32, first_step
+        self.part, self.parts, self.dealt = replicas.feeding()
 
     def batch_at(self, step: int) -> tuple[np.ndarray, ...]:
         raise NotImplementedError
 
     def __len__(self) -> int:
-        return self.batches
+        return self.batches * self.dealt
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
-        return self.batch_at((self.first_step or 0) + index)
+        step = (self.first_step or 0) + index // self.dealt
+        data, *rest = self.batch_at(step)
+        if self.augment is not None:
+            data = self._augmented(data, step)
+        return tuple(np.split(array, self.parts)[self.part] for array in (data, *rest))
+
+    def _augmented(self, data: np.ndarray, step: int) -> np.ndarray:
+        """Random layers are reseeded at each step, since a checkpoint does not hold them."""
+        random = np.random.default_rng([self.seed, step, 1])
+        for variable in self.augment.variables:
+            if variable.name == "seed_generator_state":
+                variable.assign(random.integers(2**31, size=variable.shape).astype(variable.dtype))
+        return to_numpy(self.augment(data.astype(np.float32), training=True))
 
     def on_epoch_end(self) -> None:
         if self.first_step is not None:
@@ -38,10 +62,10 @@ class Shuffled(StepBatches):
         self, arrays: Sequence[np.ndarray], batch_size: int, batches: int | None, **stream: Any
     ) -> None:
         self.arrays, self.count = arrays, len(arrays[0])
-        self.batch_size = min(batch_size, self.count)
-        self.per_pass = -(-self.count // self.batch_size)
+        batch_size = min(batch_size, self.count + -self.count % replicas.count())
+        self.per_pass = -(-self.count // batch_size)
         self.order: tuple[int, np.ndarray] = (-1, np.arange(0))
-        super().__init__(batches or self.per_pass, **stream)
+        super().__init__(batch_size, batches or self.per_pass, **stream)
 
     def batch_at(self, step: int) -> tuple[np.ndarray, ...]:
         number, index = divmod(step, self.per_pass)
@@ -60,6 +84,7 @@ class Crops(StepBatches):
     def __init__(
         self,
         clips: Sequence[np.ndarray],
+        labels: np.ndarray | None,
         weights: np.ndarray | None,
         samples: int,
         batch_size: int,
@@ -69,17 +94,43 @@ class Crops(StepBatches):
         lengths = np.array([len(clip) for clip in clips])
         if not lengths.sum():
             raise ValueError("There is no audio to train on. Pass at least one clip with samples.")
-        self.clips, self.weights, self.shares = clips, weights, lengths / lengths.sum()
-        self.samples, self.batch_size = samples, batch_size
-        super().__init__(batches or -(-int(lengths.sum()) // (samples * batch_size)), **stream)
+        if labels is not None:  # Each clip is then a whole example, however short.
+            lengths = np.maximum(lengths, samples)
+        self.clips, self.labels, self.weights = clips, labels, weights
+        self.shares, self.samples = lengths / lengths.sum(), samples
+        batches = batches or -(-int(lengths.sum()) // (samples * batch_size))
+        super().__init__(batch_size, batches, **stream)
 
     def batch_at(self, step: int) -> tuple[np.ndarray, ...]:
         random = np.random.default_rng([self.seed, step])
         chosen = random.choice(len(self.clips), self.batch_size, p=self.shares)
-        batch = np.zeros((self.batch_size, self.samples), np.float32)
-        for row, clip in zip(batch, (self.clips[i] for i in chosen), strict=True):
-            start = random.integers(max(len(clip) - self.samples, 0) + 1)
-            row[: len(clip)] = clip[start : start + self.samples]
-        if self.weights is None:
-            return (batch,)
-        return batch, np.zeros(self.batch_size, np.int32), self.weights[chosen]
+        batch = tuple(map(np.stack, zip(*(self.crop(i, random) for i in chosen), strict=True)))
+        return batch if self.weights is None else (*batch, self.weights[chosen])
+
+    def crop(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+        clip = self.clips[index]
+        start = random.integers(max(len(clip) - self.samples, 0) + 1)
+        label = np.int32(0 if self.labels is None else self.labels[index])
+        return _piece(clip, start, self.samples), label
+
+
+class PairedCrops(Crops):
+    """Crops of mels, each with the audio of the same frames."""
+
+    def __init__(
+        self, mels: Sequence[np.ndarray], hop: int, silence: float, *args: Any, **stream: Any
+    ) -> None:
+        super().__init__(*args, **stream)
+        self.mels, self.hop, self.silence = mels, hop, silence
+
+    def crop(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+        mel, frames = self.mels[index], self.samples // self.hop
+        start = random.integers(max(len(mel) - frames, 0) + 1)
+        wave = _piece(self.clips[index], start * self.hop, self.samples)
+        return _piece(mel, start, frames, self.silence), wave
+
+
+def _piece(values: np.ndarray, start: Any, size: int, fill: float = 0.0) -> np.ndarray:
+    piece = np.full((size, *values.shape[1:]), fill, np.float32)
+    piece[: len(values) - start] = values[start : start + size]
+    return piece

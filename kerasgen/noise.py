@@ -55,10 +55,12 @@ def threefry(key: Sequence[Tensor], counter: Sequence[Tensor]) -> tuple[Tensor, 
     return ops.fori_loop(0, 5, four_rounds, (left + 0 * right, right + 0 * left))
 
 
-def key_for_step(seed: int, step: int | Tensor, batch_size: int | Tensor) -> Key:
-    """The noise of one training step. No two steps of a run share a seed."""
+def key_for_step(
+    seed: int, step: int | Tensor, batch_size: int | Tensor, first: int | Tensor = 0
+) -> Key:
+    """The noise of a training step's examples from `first`. No two steps share a seed."""
     step = ops.convert_to_tensor(step, "int32")
-    return Key(seed + _ODD_STRIDE * step, ops.arange(batch_size, dtype="int32"))
+    return Key(seed + _ODD_STRIDE * step, first + ops.arange(batch_size, dtype="int32"))
 
 
 def uniform(key: Key, stream: int | Tensor, shape: Sequence[int]) -> Tensor:

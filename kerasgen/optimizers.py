@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kerasgen.backend import Tensor
+from kerasgen.backend import Tensor, replicas
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _MOMENTUM = 0.95
@@ -43,6 +43,12 @@ class Muon(keras.optimizers.Optimizer):
             None if _is_hidden_kernel(v) else self.add_variable_from_reference(v, "velocity")
             for v in variables
         ]
+
+    def _clip_gradients(self, grads: list[Tensor]) -> list[Tensor]:
+        # Keras would clip each TensorFlow device's part, and so train differently than on one.
+        whole, copies = replicas.whole_gradients(grads), replicas.summed_copies()
+        clipped = super()._clip_gradients(whole)
+        return clipped if copies == 1 else [gradient / copies for gradient in clipped]
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)

@@ -48,3 +48,20 @@ def denoising_strip(
     states = model.trajectory(seed=seed, **settings)
     count = min(count, len(states))
     return grid(states[np.linspace(0, len(states) - 1, count).round().astype(int)], columns=count)
+
+
+def losses(curves: dict[str, list]) -> np.ndarray:
+    """A chart for each name, from rows of step, training loss, and validation loss or `None`."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5 * len(curves), 3.5), layout="constrained")
+    for i, (name, rows) in enumerate(curves.items()):
+        axes = figure.add_subplot(1, len(curves), i + 1, title=name, xlabel="step", ylabel="loss")
+        steps, *columns = np.array(rows, float).T
+        for label, values in zip(("training", "validation"), columns, strict=True):
+            axes.plot(steps, values, marker=".", label=label)
+        axes.legend()
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())

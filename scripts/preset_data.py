@@ -9,6 +9,7 @@ from kerasgen import audio, images
 
 VALIDATION_IMAGES = 1000  # The last of each training set.
 LJSPEECH_RATE = 22050
+FSDD_RATE, FSDD_LENGTH = 8000, 6144
 # Three clips from the chapter that most of the training clips share, and five from others.
 LJSPEECH_VALIDATION = (
     *("LJ001-0030", "LJ001-0060", "LJ001-0090"),
@@ -39,6 +40,27 @@ def ljspeech(root: Path, split: str) -> tuple[list[np.ndarray], None]:
             tilt = 0.0 if speed == 1 else float(random.uniform(-0.5, 0.5))
             varied.append(wave[1:] + tilt * wave[:-1])
     return varied, None
+
+
+def fsdd_clips(root: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
+    """Takes 0 to 4 are the test set, and 5 and 6 are for validation. Each clip peaks at 0.7."""
+    takes = {"test": range(5), "validation": range(5, 7), "train": range(7, 50)}[split]
+    paths = [p for p in sorted(root.glob("fsdd/*.wav")) if int(p.stem.split("_")[2]) in takes]
+    clips = [audio.read(path, FSDD_RATE) for path in paths]
+    clips = [clip - clip.mean() for clip in clips]
+    labels = np.array([int(path.name[0]) for path in paths])
+    return [clip[:FSDD_LENGTH] * (0.7 / np.abs(clip).max()) for clip in clips], labels
+
+
+def fsdd(root: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
+    """Training clips come at five speeds, each after a short pause."""
+    clips, labels = fsdd_clips(root, split)
+    if split != "train":
+        return clips, labels
+    random, speeds = np.random.default_rng(0), (0.94, 0.97, 1, 1.03, 1.06)
+    varied = [audio.resample(clip, FSDD_RATE * s, FSDD_RATE) for s in speeds for clip in clips]
+    paused = [np.pad(clip, (random.integers(400), 0))[:FSDD_LENGTH] for clip in varied]
+    return paused, np.tile(labels, len(speeds))
 
 
 def _split(train: tuple, test: tuple, split: str) -> tuple:
@@ -100,5 +122,5 @@ def cifar10(root: Path, split: str) -> tuple[np.ndarray, None]:
 
 LOADERS = {
     loader.__name__: loader
-    for loader in (binarised_mnist, cifar10, fashion_mnist, labelled_cifar10, ljspeech, mnist)
+    for loader in (binarised_mnist, cifar10, fashion_mnist, fsdd, labelled_cifar10, ljspeech, mnist)
 }

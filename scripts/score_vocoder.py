@@ -10,22 +10,14 @@ from pathlib import Path
 
 import librosa
 import numpy as np
-from pesq import pesq
 from preset_data import ljspeech_paths
-from pystoi import stoi
-from speechmos import dnsmos
 
-from kerasgen import DiffWave, audio, zoo
-
-RATE = 16_000
+from kerasgen import DiffWave, audio, metrics, zoo
 
 
-def scores(real: np.ndarray, made: np.ndarray, sample_rate: int) -> list[float]:
-    length = min(len(real), len(made))
-    real, made = (audio.resample(wave[:length], sample_rate, RATE) for wave in (real, made))
-    opinion = dnsmos.run(np.clip(made, -1, 1), RATE)
-    quality, intelligibility = pesq(RATE, real, made, "wb"), stoi(real, made, RATE)
-    return [quality, intelligibility, opinion["ovrl_mos"], opinion["p808_mos"]]
+def scores(real: np.ndarray, made: np.ndarray, rate: int) -> list[float]:
+    opinions = metrics.dnsmos(made[: len(real)], rate)
+    return [metrics.pesq(real, made, rate), metrics.stoi(real, made, rate), *opinions]
 
 
 def griffin_lim(model: DiffWave, mel: np.ndarray) -> np.ndarray:

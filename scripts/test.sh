@@ -8,8 +8,8 @@ cd "$(dirname "$0")/.."
 source .venv/bin/activate
 pip install --quiet torch==2.13.0
 pip install --quiet --editable ".[test]"
-# Only its network is compared with ours, and that needs none of its pinned dependencies.
-pip install --quiet --no-deps diffwave==0.1.7
+# Only their networks are compared with ours, and those need no torchaudio.
+pip install --quiet --no-deps diffwave==0.1.7 speechbrain==1.1.2
 
 ruff check .
 ruff format --check .

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow Datasets would look for a cloud's metadata.
 
 import hypothesis
 import keras
@@ -13,11 +14,16 @@ hypothesis.settings.load_profile("quick")
 
 def pytest_collection_modifyitems(config, items):
     backend = keras.backend.backend()
-    markers = {"torch": "once", "tensorflow": "tensorflow"}
+    markers = {"torch": "once", "tensorflow": "tensorflow", "jax": "jax"}
     elsewhere = {marker for name, marker in markers.items() if name != backend}
     dropped = [item for item in items if any(map(item.get_closest_marker, elsewhere))]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    os.environ["KERASGEN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,66 +1,72 @@
-"""The `diffwave` package as a reference."""
+"""The `diffwave` and `speechbrain` packages as references."""
 
 import sys
+import tempfile
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-import kerasgen
-from kerasgen.zoo.weights import build
+from kerasgen import zoo
 
-_BLOCK_PARTS = {
-    "diffusion_projection": "step",
-    "dilated_conv": "conv",
-    "conditioner_projection": "local",
-    "output_projection": "mix",
-}
-_NAMES = {
-    "input_projection": "stack-stem",
-    "skip_projection": "stack-skip",
-    "output_projection": "stack-head",
-    "diffusion_embedding.projection1": "step-first",
-    "diffusion_embedding.projection2": "step-second",
-    "spectrogram_upsampler.conv1": "upsampler_0",
-    "spectrogram_upsampler.conv2": "upsampler_1",
-    **{
-        f"residual_layers.{i}.{theirs}": f"stack-block_{i}-{ours}"
-        for i in range(30)
-        for theirs, ours in _BLOCK_PARTS.items()
-    },
-}
+
+def without_torchaudio(name):
+    """Import a module whose package wants torchaudio, but only to read files."""
+    sys.modules["torchaudio"] = stub = types.ModuleType("torchaudio")
+    stub.__version__ = "2.11.0"
+    try:
+        return pytest.importorskip(name)
+    finally:
+        del sys.modules["torchaudio"]
+
+
+def lmnt_network(architecture="base", channels=None, num_blocks=30):
+    """The package's network with random weights, and the checkpoint that its trainer would save."""
+    import torch
+
+    inference = without_torchaudio("diffwave.inference")
+    params = inference.AttrDict(inference.base_params)
+    channels = channels or {"base": 64, "large": 128}[architecture]
+    params.override({"residual_channels": channels, "residual_layers": num_blocks})
+    if architecture == "large":
+        params.noise_schedule = np.linspace(1e-4, 0.02, 200).tolist()
+        params.inference_noise_schedule = [1e-4, 1e-3, 0.01, 0.05, 0.2, 0.7]
+    torch.manual_seed(0)
+    network = inference.DiffWave(params).eval()
+    torch.nn.init.normal_(network.output_projection.weight, std=0.1)
+    optimizer = torch.optim.Adam(network.parameters()).state_dict()
+    saved = {
+        "step": 1,
+        "model": network.state_dict(),
+        "optimizer": optimizer,
+        "params": dict(params),
+    }
+    return network, saved
 
 
 def diffwave_pair(architecture, **sizes):
     """The package's network, its `predict`, and our model with the same random weights."""
     import torch
 
-    sys.modules.setdefault("torchaudio", types.ModuleType("torchaudio"))  # Only for its files.
-    inference = pytest.importorskip("diffwave.inference")
-    del sys.modules["torchaudio"]
-    ours = kerasgen.DiffWave(architecture=architecture, mel_recipe="lmnt", **sizes)
-    params = inference.AttrDict(inference.base_params)
-    params.override({"residual_channels": ours.channels, "residual_layers": ours.num_blocks})
-    if architecture == "large":
-        params.noise_schedule = np.linspace(1e-4, 0.02, 200).tolist()
-        params.inference_noise_schedule = [1e-4, 1e-3, 0.01, 0.05, 0.2, 0.7]
-    torch.manual_seed(0)
-    theirs = inference.DiffWave(params).eval()
-    torch.nn.init.normal_(theirs.output_projection.weight, std=0.1)
-    weights = {}
-    for key, tensor in theirs.state_dict().items():
-        owner, kind = key.rsplit(".", 1)
-        name, values = f"network-{_NAMES[owner]}", tensor.numpy()
-        if kind == "bias":
-            weights[f"{name}/bias"] = values
-        elif "upsampler" in name:
-            weights[f"{name}/taps"] = values[0, 0]
-        else:
-            weights[f"{name}/kernel"] = values.T[0] if values.shape[2:] == (1,) else values.T
+    theirs, saved = lmnt_network(architecture, **sizes)
+    inference = sys.modules["diffwave.inference"]
 
     def predict(mel, fast):
         inference.models["peer"] = theirs
         wave, _ = inference.predict(torch.tensor(mel.T), "peer", None, torch.device("cpu"), fast)
         return wave[0].numpy()
 
-    return theirs, predict, build(kerasgen.DiffWave, ours.get_config(), weights, {})
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save(saved, Path(folder, "weights.pt"))
+        return theirs, predict, zoo.import_diffwave(Path(folder, "weights.pt"))
+
+
+def speechbrain_network(channels=64, blocks=30):
+    import torch
+
+    module = without_torchaudio("speechbrain.lobes.models.DiffWave")
+    torch.manual_seed(0)
+    network = module.DiffWave(80, blocks, channels, 10, 50).eval()
+    torch.nn.init.normal_(network.output_projection.conv.weight, std=0.1)
+    return network

@@ -26,6 +26,9 @@ _UNET = {"widths": (16,), "dropout": 0.1, "timesteps": 50}
 CASES = {
     "diffwave_fast": functools.partial(kerasgen.DiffWave, **_VOCODER),
     "diffwave_base": functools.partial(kerasgen.DiffWave, architecture="base", **_VOCODER),
+    "diffwave_labels": functools.partial(
+        kerasgen.DiffWave, 2000, num_classes=3, length=200, channels=8, num_blocks=2
+    ),
     "ddpm": functools.partial(kerasgen.DDPM, SHAPE, 3, **_UNET),
     "pixelcnn": functools.partial(kerasgen.PixelCNN, SHAPE, 3, mixtures=2, **_PIXEL),
     "pixelrnn": functools.partial(kerasgen.PixelRNN, SHAPE, cell="diagonal", **_PIXEL),
@@ -40,7 +43,7 @@ preset = functools.cache(zoo.load)
 
 def examples(model):
     if isinstance(model, kerasgen.DiffWave):
-        return (WAVES,)
+        return (WAVES, LABELS) if model.num_classes else (WAVES,)
     return (IMAGES, LABELS) if model.num_classes else (IMAGES,)
 
 
@@ -54,7 +57,7 @@ def train(model, **options):
 
 
 def generate(model, count=3, seed=0):
-    if isinstance(model, kerasgen.DiffWave):
+    if model.is_vocoder:
         return model.vocode(np.stack([RECIPE(WAVES[0])] * count), seed=seed)
     return model.sample(count, seed=seed)
 

@@ -1,5 +1,7 @@
 """Reading, resampling and writing audio. The libraries load late: arrays need none of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +13,32 @@ from kerasgen.files import PathLike, atomic
 
 def read(path: PathLike, sample_rate: int) -> np.ndarray:
     """Read a WAV, FLAC, OGG or MP3 file as mono float32, `(samples,)`, at `sample_rate`."""
+    with _opened(path) as file:
+        return resample(
+            file.read(dtype="float32", always_2d=True).mean(axis=1), file.samplerate, sample_rate
+        )
+
+
+def rate_and_length(path: PathLike) -> tuple[int, int]:
+    """A file's sample rate and its length in samples, from its header alone."""
+    with _opened(path) as file:
+        return file.samplerate, file.frames
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Any]:
     import soundfile
 
-    with Path(path).open("rb") as file:
+    with Path(path).open("rb") as raw:
         try:
-            channels, file_rate = soundfile.read(file, dtype="float32", always_2d=True)
+            with soundfile.SoundFile(raw) as file:
+                yield file
         except soundfile.LibsndfileError as error:
             raise ValueError(
                 f"Cannot read {path} as audio: {error.error_string} Use WAV, FLAC, OGG or MP3."
             ) from None
-    return resample(channels.mean(axis=1), file_rate, sample_rate)
+        except ValueError as error:
+            raise ValueError(f"Cannot read {path}: {error}") from None
 
 
 def resample(audio: Any, source_rate: float, target_rate: float) -> np.ndarray:
@@ -34,17 +52,22 @@ def resample(audio: Any, source_rate: float, target_rate: float) -> np.ndarray:
 
 
 def write(path: PathLike, audio: Any, sample_rate: int) -> None:
-    """Write mono audio in the format that the suffix names. WAV and FLAC get 16 bits."""
+    """Write mono audio, or an iterator of its pieces, in the format that the suffix names.
+
+    WAV and FLAC get 16 bits.
+    """
     import soundfile
 
-    wave = as_waves(audio)
-    if wave.ndim != 1:
-        raise ValueError(f"Audio has shape {wave.shape}. Write one clip, (samples,), per file.")
     require_format(path)
     with atomic(path) as scratch, soundfile.SoundFile(scratch, "w", sample_rate, 1) as file:
-        # One large write overflows the stack in libsndfile's Vorbis encoder.
-        for start in range(0, len(wave), 2**16):
-            file.write(np.clip(wave[start : start + 2**16], -1, 1))
+        for wave in map(as_waves, audio if isinstance(audio, Iterator) else [audio]):
+            if wave.ndim != 1:
+                raise ValueError(
+                    f"Audio has shape {wave.shape}. Write one clip, (samples,), per file."
+                )
+            # One large write overflows the stack in libsndfile's Vorbis encoder.
+            for start in range(0, len(wave), 2**16):
+                file.write(np.clip(wave[start : start + 2**16], -1, 1))
 
 
 def require_format(path: PathLike) -> None:

@@ -86,6 +86,16 @@ class MelRecipe:
         height = 2 / (high - low) if self.scale == "slaney" else 1
         return (np.maximum(0, np.minimum(rising, falling)) * height).astype(np.float32)
 
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """A `(bands, bins)` matrix that interpolates. Bins outside all bands copy the nearest."""
+        filters = self.filters
+        spread = (filters / filters.max(axis=0)).T.copy()
+        distances = np.abs(filters.argmax(axis=0)[:, None] - np.arange(len(filters)))
+        outside = np.flatnonzero(~spread.any(axis=0))
+        spread[distances.argmin(axis=0)[outside], outside] = 1
+        return spread / spread.sum(axis=0)
+
     @property
     def floor(self) -> float:
         """The value of a silent band."""
@@ -99,7 +109,11 @@ class MelRecipe:
 
     def from_magnitude(self, magnitude: Tensor) -> Tensor:
         """The mel of STFT magnitudes, `(batch, frames, bins)`."""
-        log = ops.log(ops.maximum(ops.matmul(magnitude, self.filters), 1e-5))
+        return self.from_bands(ops.matmul(magnitude, self.filters))
+
+    def from_bands(self, bands: Tensor) -> Tensor:
+        """The mel of the bands' magnitudes."""
+        log = ops.log(ops.maximum(bands, 1e-5))
         if self.compression == "log":
             return log
         return ops.clip((log - self.to_log(0.0)) / (100 * _NEPERS_PER_DECIBEL), 0.0, 1.0)
@@ -142,7 +156,7 @@ _SCALES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], ...]] = {
 }
 
 RECIPES = {
-    "tacotron2": MelRecipe(),
+    **dict.fromkeys(("tacotron2", "fastspeech2", "speechbrain", "philsyn"), MelRecipe()),
     "lmnt": MelRecipe(min_frequency=20, max_frequency=11025, scale="htk", compression="unit"),
 }
 

@@ -36,7 +36,8 @@ def as_mel(mel: Any, recipe: MelRecipe) -> np.ndarray:
         }[recipe.compression]
         raise ValueError(
             f"The mel runs from {values.min():.3g} to {values.max():.3g}, but this vocoder expects "
-            f"{expected}. Compute it with `model.mel(wave)`, which follows {recipe}."
+            f"{expected}. Convert it with `audio.convert_mel`, or compute it with "
+            f"`model.mel(wave)`, which follows {recipe}."
         )
     return values
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops, tree
 
-from kerasgen.backend import Tensor, map_fft
+from kerasgen.backend import Tensor, map_fft, portable
 
 
 class Spectrum(NamedTuple):
@@ -98,10 +98,23 @@ class STFT:
         return self.inverse(self(waves).times(gain))
 
     def _by_frame(self, transform: Callable[..., Any], frames: Any) -> Any:
+        if portable.get():
+            return self._by_matrix(frames)
         batch, count, _ = ops.shape(tree.flatten(frames)[0])
         rows = tree.map_structure(lambda x: ops.reshape(x, (-1, x.shape[-1])), frames)
         rows = map_fft(transform, rows, self.fft_size)
         return tree.map_structure(lambda x: ops.reshape(x, (batch, count, x.shape[-1])), rows)
+
+    def _by_matrix(self, frames: Any) -> Any:
+        """The transform of real frames, or the inverse of (real, imaginary) ones, as a product."""
+        if not isinstance(frames, tuple):
+            basis = np.fft.rfft(np.eye(self.fft_size))
+            return ops.split(
+                ops.matmul(frames, np.hstack([basis.real, basis.imag], dtype="f")), 2, -1
+            )
+        bins = np.eye(self.fft_size // 2 + 1)
+        basis = np.fft.irfft(np.vstack([bins, 1j * bins])).astype(np.float32)
+        return ops.matmul(ops.concatenate(frames, axis=-1), basis)
 
     @cached_property
     def _synthesis_window(self) -> np.ndarray:

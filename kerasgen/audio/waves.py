@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 
-from kerasgen.backend import to_numpy
+from kerasgen.backend import Tensor, to_numpy
 
 # Gain and resampling push real audio past 1; unscaled integers land far beyond this.
 _PEAK_LIMIT = 16
@@ -30,3 +31,17 @@ def as_waves(audio: Any) -> np.ndarray:
             "or load the file with `kerasgen.audio.read`."
         )
     return waves
+
+
+def as_clips(audio: Any) -> list[np.ndarray]:
+    """One clip, or a list or array of clips of any lengths, as a list of checked waves."""
+    clips = [as_waves(clip) for clip in ([audio] if np.ndim(audio[0]) == 0 else audio)]
+    if any(clip.ndim != 1 for clip in clips):
+        raise ValueError("Each clip must be mono, (samples,). Load it with `audio.read`.")
+    return clips
+
+
+def to_float(waves: Tensor) -> Tensor:
+    """A tensor of audio as float32. int16 is scaled to [-1, 1]."""
+    scale = 1 / 32768 if keras.backend.standardize_dtype(waves.dtype) == "int16" else 1
+    return keras.ops.cast(waves, "float32") * scale

@@ -15,6 +15,7 @@ from kerasgen.checks import require_choice, require_integer
 from kerasgen.diffusion import schedules
 from kerasgen.diffusion.process import Level
 
+SAMPLERS = ("dpm++", "ddim", "ddpm")
 SPACINGS = ("trailing", "leading", "quadratic")
 
 
@@ -122,6 +123,19 @@ def ancestral(
         return plan
     betas = np.append(1 - alpha_bar[:-1] / alpha_bar[1:], 0)
     return plan._replace(fresh_noise=np.sqrt(betas).astype(np.float32))
+
+
+def named(
+    sampler: str,
+    t: np.ndarray,
+    alpha_bar: np.ndarray,
+    variance: Literal["small", "large"] = "small",
+) -> Plan:
+    """The plan of one of `SAMPLERS`."""
+    require_choice("sampler", sampler, SAMPLERS)
+    if sampler == "ddpm":
+        return ancestral(t, alpha_bar, variance)
+    return (dpm_solver if sampler == "dpm++" else ddim)(t, alpha_bar)
 
 
 def short_schedule(training_betas: ArrayLike, betas: ArrayLike) -> Plan:

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from kerasgen import noise
-from kerasgen.backend import Tensor
+from kerasgen.backend import Tensor, argmax, replicas
 from kerasgen.checks import require_choice, require_integer
 
 _BLOCK = 512  # Distances are held for this many codes at a time.
@@ -54,7 +54,7 @@ class VectorQuantizer(keras.layers.Layer):
 
     def build(self, input_shape: tuple) -> None:
         shape = (self.num_codes, input_shape[-1])
-        state = {"trainable": False, "autocast": False}
+        state = {"trainable": False, "autocast": False, "aggregation": "only_first_replica"}
         self.anchors = self.add_weight(shape, "random_normal", name="anchors", **state)
         self.counts = self.add_weight(shape[:1], "zeros", name="counts", **state)
         self.steps = self.add_weight((), "zeros", "int32", name="steps", **state)
@@ -103,11 +103,11 @@ class VectorQuantizer(keras.layers.Layer):
             first = ops.minimum(block * size, self.num_codes - size)
             values = scores(first)
             best = ops.max(values, axis=-1)
-            index = ops.where(best > found[0], ops.argmax(values, axis=-1) + first, found[1])
+            index = ops.where(best > found[0], argmax(values) + first, found[1])
             return ops.maximum(best, found[0]), index
 
         values = scores(0)
-        indices = ops.argmax(values, axis=-1)
+        indices = argmax(values)
         if size < self.num_codes:
             found = (ops.max(values, axis=-1), indices)
             _, indices = ops.fori_loop(1, -(-self.num_codes // size), search, found)
@@ -119,7 +119,10 @@ class VectorQuantizer(keras.layers.Layer):
 
     def _learn(self, vectors: Tensor, codes: Tensor, indices: Tensor) -> None:
         vectors, codes = (ops.reshape(x, (-1, x.shape[-1])) for x in (vectors, codes))
-        indices = ops.reshape(indices, (-1,))
+        # Every device learns from the whole batch, and so keeps the same codebook.
+        vectors, codes, indices = map(
+            replicas.gather, (vectors, codes, ops.reshape(indices, (-1,)))
+        )
         hits = ops.segment_sum(ops.ones_like(vectors[:, 0]), indices, self.num_codes)
         counts = self.decay * self.counts + (1 - self.decay) * hits
         anchors = ops.convert_to_tensor(self.anchors)

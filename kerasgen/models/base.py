@@ -12,9 +12,10 @@ import numpy as np
 from keras import ops
 
 from kerasgen import backend, noise, optimizers
-from kerasgen.backend import Tensor
+from kerasgen.backend import Tensor, replicas
 from kerasgen.files import PathLike, atomic
 from kerasgen.layers.module import weight_name
+from kerasgen.source import Source, from_features
 
 _AVERAGE_DECAY = 0.999
 _COMPILED_FUNCTIONS_KEPT = 32
@@ -101,6 +102,10 @@ class GenerativeModel(keras.Model):
         """The arguments for Keras's `fit` or `evaluate`, from checked arrays and other options."""
         raise NotImplementedError
 
+    def examples_from(self, source: Source) -> tuple[Any, Any]:
+        """The `x` and `y` for this model, from what `kerasgen.data` gives."""
+        raise NotImplementedError
+
     # Training.
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
@@ -109,7 +114,9 @@ class GenerativeModel(keras.Model):
             raise ValueError(
                 f"{type(self).__name__} has its own loss and metrics. Drop `loss` and `metrics`."
             )
-        kwargs.setdefault("jit_compile", backend.fit_jit_compile(self.prefers_xla))
+        # TensorFlow's XLA cannot compile a step in which devices wait for each other.
+        xla = self.prefers_xla and replicas.count() == 1
+        kwargs.setdefault("jit_compile", backend.fit_jit_compile(xla))
         if kwargs.get("run_eagerly"):
             kwargs["jit_compile"] = False
         if optimizer is None:
@@ -132,10 +139,21 @@ class GenerativeModel(keras.Model):
         sample_weight: Any = None,
         validation_data: Any = None,
         validation_split: float = 0.0,
+        augment: keras.Layer | None = None,
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        """Train, as `keras.Model.fit` does, after checking the data. `y` holds labels, if any."""
+        """Train, as `keras.Model.fit` does, after checking the data.
+
+        `y` holds labels, if any. `augment`, such as `keras.layers.RandomFlip("horizontal")`,
+        varies each training batch of arrays or of `kerasgen.data`.
+        """
         options = {"batch_size": batch_size, "epochs": epochs, **kwargs}
+        if isinstance(x, Source):
+            x, y = self.examples_from(x)
+        if augment is not None:
+            if not is_array(x) or not kwargs.get("shuffle", True):
+                raise ValueError("`augment` needs shuffled arrays. In a dataset, map it yourself.")
+            options["augment"] = augment
         if validation_split and validation_data is None:
             (x, y, sample_weight), validation_data = _split(validation_split, x, y, sample_weight)
         if validation_data is not None:
@@ -163,6 +181,8 @@ class GenerativeModel(keras.Model):
     def _arguments(
         self, x: Any, y: Any, sample_weight: Any, options: dict[str, Any], training: bool
     ) -> dict[str, Any]:
+        if isinstance(x, Source):
+            x, y = self.examples_from(x)
         if is_array(x):
             if not len(x):
                 raise ValueError("The data is empty. Pass at least one example.")
@@ -175,21 +195,35 @@ class GenerativeModel(keras.Model):
                     )
             return self.array_arguments(x, y, sample_weight, options, training)
         first = x[0] if isinstance(x, keras.utils.PyDataset) else next(iter(x))
-        if isinstance(first, dict):
-            raise ValueError(
-                f"The dataset gives dicts with the keys {list(first)}. Map them to the data, or to "
-                "(data, labels); for TensorFlow Datasets, pass `as_supervised=True`."
-            )
         self.check_batch(*unpack(first)[:2])
+        if isinstance(first, dict) and hasattr(
+            x, "element_spec"
+        ):  # Only TensorFlow takes its text.
+            x = x.map(from_features)
         if isinstance(x, Iterator):
             x = (batch for batch in itertools.chain([first], x))
         return {"x": x, "y": y, "sample_weight": sample_weight, **options}
+
+    def batch_stream(self, options: dict[str, Any], training: bool) -> dict[str, Any]:
+        """The arguments that make `StepBatches` carry on from this step. Pops `augment`."""
+        first_step = self.step_count if training else None
+        return {
+            "seed": self.seed,
+            "first_step": first_step,
+            "augment": options.pop("augment", None),
+        }
+
+    @property
+    def step_count(self) -> int:
+        """The training steps so far."""
+        return int(self.trained_steps.numpy())
 
     def call(self, inputs: Any, training: bool = False) -> Any:
         if not isinstance(inputs, Batch):
             return self.forward_pass(inputs, training)
         step = self.trained_steps.value if training else _VALIDATION_STEP
-        key = noise.key_for_step(self.seed, step, ops.shape(inputs.data)[0])
+        rows = ops.shape(inputs.data)[0]
+        key = noise.key_for_step(self.seed, step, rows, replicas.first_row(rows))
         return self.objective(inputs, key, training)
 
     def train_step(self, *args: Any) -> Any:
@@ -212,14 +246,15 @@ class GenerativeModel(keras.Model):
         loss = sum(y_pred[part.name] for part in self.loss_parts)
         if sample_weight is not None:
             loss = loss * ops.cast(sample_weight, "float32")
-        return ops.mean(loss) + sum(ops.cast(extra, "float32") for extra in self.losses)
+        extra = sum(ops.cast(extra, "float32") for extra in self.losses)
+        return (ops.mean(loss) + extra) / replicas.summed_copies()
 
     def compute_metrics(
         self, x: Any, y: Any, y_pred: Any, sample_weight: Tensor = None
     ) -> dict[str, Tensor]:
         for part in self.loss_parts:
             part.update_state(y_pred[part.name], sample_weight)
-        return self.get_metrics_result()
+        return replicas.reducible(self.get_metrics_result())
 
     # Averaged weights.
 
@@ -250,7 +285,7 @@ class GenerativeModel(keras.Model):
     ) -> Callable[..., Any]:
         """`function`, compiled to read the averaged weights, and kept for the next equal `key`."""
         return self._functions.get(
-            key,
+            (key, backend.portable.get()),
             functools.partial(
                 backend.jit, function, self.network.weights, self.averages, self.prefers_xla
             ),
@@ -282,11 +317,13 @@ class GenerativeModel(keras.Model):
 
         return zoo.load(name, family=cls, **overrides)
 
-    def export(self, filepath: PathLike, format: str = "tf_saved_model", **settings: Any) -> None:
-        """Write the whole generation loop as a SavedModel. See `kerasgen.export.export`."""
+    def export(
+        self, filepath: PathLike, format: str = "tf_saved_model", **settings: Any
+    ) -> list[Path]:
+        """Write the whole generation loop as a SavedModel or ONNX. See `kerasgen.export.export`."""
         from kerasgen.export import export
 
-        export(self, filepath, format, **settings)
+        return export(self, filepath, format, **settings)
 
 
 class _FunctionCache:
@@ -308,6 +345,7 @@ def is_array(x: Any) -> bool:
 
 
 def unpack(batch: Any) -> tuple[Any, Any, Any]:
+    batch = from_features(batch) if isinstance(batch, dict) else batch
     return keras.utils.unpack_x_y_sample_weight(batch)
 
 

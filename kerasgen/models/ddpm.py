@@ -2,9 +2,8 @@
 
 import dataclasses
 import math
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self
 
 import keras
 import numpy as np
@@ -16,22 +15,21 @@ from kerasgen.backend import Tensor, to_numpy
 from kerasgen.checks import require_choice, require_integer
 from kerasgen.diffusion import bound, process, samplers, schedules
 from kerasgen.models.base import Batch
-from kerasgen.models.ddpm_sampler import START_STREAM, Request, SamplingStep, State
+from kerasgen.models.diffusion_sampler import (
+    START_STREAM,
+    Request,
+    Sampling,
+    SamplingStep,
+    hide_some,
+    resolve_guidance,
+    unguided_without,
+)
 from kerasgen.models.image_model import ImageModel
 from kerasgen.networks.unet import UNet, UNetConfig, default_widths
 
 _DEFAULT_STEPS = {"dpm++": 12, "ddim": 50, "ddpm": None}
 _INPAINTING_STEPS, _INPAINTING_REPEATS = 10, 8
-_LABEL_DROPOUT = 0.1
-_STEP_STREAM, _NOISE_STREAM, _LABEL_STREAM = 0, 1, 2
-
-
-class Sampling(NamedTuple):
-    """A sampler's settings, resolved."""
-
-    plan: samplers.Plan
-    step: SamplingStep
-    guidance_scale: np.float32 | None
+_STEP_STREAM, _NOISE_STREAM = 0, 1
 
 
 @keras.saving.register_keras_serializable("kerasgen")
@@ -146,8 +144,8 @@ class DDPM(ImageModel):
         sampling = self.sampling(**settings)
 
         def generate(key: seeded.Key, labels: Tensor, start: Tensor) -> Tensor:
-            request = Request(key, self.labels_or_random(key, labels), sampling.guidance_scale)
-            return self._result(sampling, request, self._start(key) if start is None else start)
+            request = Request(key, self.labels_or_random(key, labels))
+            return self.to_pixels(sampling.result(request, start))
 
         labels = self.as_labels(labels, count)
         return self.to_output(self.in_batches(generate, count, seed, labels, noise))
@@ -171,13 +169,13 @@ class DDPM(ImageModel):
         missing = self.as_mask(mask, len(images))
         defaults = {"sampler": "ddpm", "steps": min(_INPAINTING_STEPS, self.timesteps)}
         settings = {"repeats": _INPAINTING_REPEATS, **defaults, **settings}
-        sampling = self.sampling(**self._unguided_without(labels, settings))
+        sampling = self.sampling(**unguided_without(labels, settings))
 
         def generate(key: seeded.Key, labels: Tensor, images: Tensor, missing: Tensor) -> Tensor:
-            request = Request(key, labels, sampling.guidance_scale, self.to_unit(images), missing)
-            return self._result(sampling, request, self._start(key))
+            request = Request(key, labels, self.to_unit(images), missing)
+            return self.to_pixels(sampling.result(request))
 
-        labels = self._labels_or_none(labels, len(images))
+        labels = self.labels_or_none(labels, len(images))
         filled = self.in_batches(generate, len(images), seed, labels, images, missing)
         return self.keep_known(images, missing, self.to_output(filled))
 
@@ -187,13 +185,13 @@ class DDPM(ImageModel):
         """Noise `images` to step `t` and denoise them. A larger `t` changes more."""
         t = require_integer("t", t, 0, self.timesteps - 1)
         seed = int(seeded.resolve_seed(seed))
-        sampling = self.sampling(**self._unguided_without(labels, settings), first_step=t)
+        sampling = self.sampling(**unguided_without(labels, settings), first_step=t)
         start = self.add_noise(images, t, seed=seed)
 
         def generate(key: seeded.Key, labels: Tensor, start: Tensor) -> Tensor:
-            return self._result(sampling, Request(key, labels, sampling.guidance_scale), start)
+            return self.to_pixels(sampling.result(Request(key, labels), start))
 
-        labels = self._labels_or_none(labels, len(start))
+        labels = self.labels_or_none(labels, len(start))
         return self.to_output(self.in_batches(generate, len(start), seed, labels, start))
 
     def interpolate(
@@ -213,7 +211,7 @@ class DDPM(ImageModel):
             seeded.Key(seeded.resolve_seed(s), np.zeros(1, np.int32))
             for s in (first_seed, last_seed)
         ]
-        first, last = (to_numpy(self._start(key)) for key in keys)
+        first, last = (to_numpy(self.sampling().start(key)) for key in keys)
         cosine = np.vdot(first, last) / (np.linalg.norm(first) * np.linalg.norm(last))
         angle = math.acos(np.clip(cosine, -1 + 1e-6, 1 - 1e-6))
         share = np.linspace(0, 1, require_integer("count", count, 0)).reshape(-1, 1, 1, 1)
@@ -232,9 +230,7 @@ class DDPM(ImageModel):
         sampling = self.sampling(**settings)
         key = seeded.Key(seeded.resolve_seed(seed), np.zeros(1, np.int32))
         labels = self.labels_or_random(key, self.as_labels(labels, 1))
-        states = self._states(
-            sampling, Request(key, labels, sampling.guidance_scale), self._start(key)
-        )
+        states = sampling.states(Request(key, labels))
         return self.to_output(self.to_pixels(np.concatenate([to_numpy(x) for x in states])))
 
     def sampling(
@@ -261,12 +257,7 @@ class DDPM(ImageModel):
             first_step: The step that sampling starts from, if not the last.
         """
         require_choice("sampler", sampler, _DEFAULT_STEPS)
-        if guidance_scale not in (None, 1) and not self.num_classes:
-            raise ValueError("Guidance needs a model with `num_classes`. Drop `guidance_scale`.")
-        scale = self.guidance_scale if guidance_scale is None else guidance_scale
-        if not math.isfinite(scale):
-            raise ValueError(f"`guidance_scale` must be a finite number, not {scale}.")
-        guided, solver = bool(self.num_classes) and scale != 1, sampler == "dpm++"
+        scale, solver = resolve_guidance(self, guidance_scale), sampler == "dpm++"
         total = self.timesteps if first_step is None else first_step + 1
         if steps is None:
             steps = min(_DEFAULT_STEPS[sampler] or total, total)
@@ -275,49 +266,16 @@ class DDPM(ImageModel):
         )
         if first_step is not None:
             t[0] = first_step
-        if sampler == "ddpm":
-            plan = samplers.ancestral(t, self.alpha_bars[t], self.variance)
-        else:
-            plan = (samplers.dpm_solver if solver else samplers.ddim)(t, self.alpha_bars[t])
+        plan = samplers.named(sampler, t, self.alpha_bars[t], self.variance)
         plan = samplers.with_repeats(plan, self.alpha_bars[t], repeats)
         if clip is None:
-            clip = self.clip and (guided or not solver)
-        step = SamplingStep(self._denoise, self.prediction, self.num_classes, clip)
-        return Sampling(plan, step, np.float32(scale) if guided else None)
+            clip = self.clip and (scale is not None or not solver)
+        step = SamplingStep(self._denoise, self.prediction, self.num_classes, 1.0 if clip else None)
+        return Sampling(self, self.image_shape, plan, step, scale)
 
     def sampling_function(self, **settings: Any) -> Callable[[seeded.Key, Tensor], Tensor]:
-        plan, step, guidance_scale = self.sampling(**settings)
-        run = self.generation_function(step, step)
-
-        def generate(key: seeded.Key, labels: Tensor) -> Tensor:
-            request, start = Request(key, labels, guidance_scale), self._start(key)
-            final = ops.fori_loop(
-                0,
-                len(plan.t),
-                lambda i, state: run(state, i, plan.at(i), request),
-                State(start, start),
-            )
-            return self.to_pixels(final.noisy)
-
-        return generate
-
-    def _start(self, key: seeded.Key) -> Tensor:
-        draw = self.generation_function(
-            "start", lambda k: seeded.normal(k, START_STREAM, self.image_shape)
-        )
-        return draw(key)
-
-    def _states(self, sampling: Sampling, request: Request, start: Tensor) -> Iterator[Tensor]:
-        run, state = self.generation_function(sampling.step, sampling.step), State(start, start)
-        yield start
-        steps = len(sampling.plan.t)
-        for index in progress.track(range(steps), "Denoising", steps):
-            row = samplers.Plan(*(column[index] for column in sampling.plan))
-            state = run(state, np.int32(index), row, request)
-            yield state.noisy
-
-    def _result(self, sampling: Sampling, request: Request, start: Tensor) -> Tensor:
-        return self.to_pixels(deque(self._states(sampling, request, start), maxlen=1)[0])
+        sampling = self.sampling(**settings)
+        return lambda key, labels: self.to_pixels(sampling.traced_result(Request(key, labels)))
 
     # The process and the network.
 
@@ -339,7 +297,7 @@ class DDPM(ImageModel):
         run = self.generation_function(
             "predict_noise", lambda _, *inputs: self.forward_pass(inputs, False)
         )
-        steps, labels = self._as_steps(t, count), self._labels_or_none(labels, count)
+        steps, labels = self._as_steps(t, count), self.labels_or_none(labels, count)
         return self.in_batches(run, count, 0, noisy, steps, labels)
 
     def bits_per_dim(
@@ -382,9 +340,7 @@ class DDPM(ImageModel):
     def objective(self, batch: Batch, key: seeded.Key, training: bool) -> dict[str, Tensor]:
         """The paper's Algorithm 1. Some labels are hidden, so that the model can be guided."""
         clean, labels = self.to_unit(batch.data), self.batch_labels(batch.labels)
-        if labels is not None and training:
-            hidden = seeded.uniform(key, _LABEL_STREAM, ()) < _LABEL_DROPOUT
-            labels = ops.where(hidden, self.num_classes, labels)
+        labels = hide_some(labels, self.num_classes, key) if training else labels
         t = ops.floor(seeded.spread_uniform(key, _STEP_STREAM) * self.timesteps)
         epsilon, level = seeded.normal(key, _NOISE_STREAM, self.image_shape), self._level(t)
         noisy = process.add_noise(clean, epsilon, level)
@@ -424,13 +380,3 @@ class DDPM(ImageModel):
                 f"`t` must be one step or {count}, from 0 to {self.timesteps - 1}, not {t}."
             )
         return np.broadcast_to(steps, (count,))
-
-    def _labels_or_none(self, labels: Any, count: int) -> np.ndarray | None:
-        """The labels, where `None` gives a conditional model its label for "no label"."""
-        if labels is None and self.num_classes:
-            return np.full(count, self.num_classes, np.int32)
-        return self.as_labels(labels, count)
-
-    @staticmethod
-    def _unguided_without(labels: Any, settings: dict[str, Any]) -> dict[str, Any]:
-        return {**settings, "guidance_scale": 1} if labels is None else settings

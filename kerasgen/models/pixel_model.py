@@ -106,9 +106,12 @@ class PixelModel(ImageModel):
         values = self.to_levels(images)
         return self.spec.output.log_prob(self.network(values, labels), values)
 
+    def log_prob_function(self) -> Callable[[Tensor, Tensor], Tensor]:
+        return self.generation_function("log_prob", self.value_log_probs)
+
     def _value_log_probs(self, images: Any, labels: Any) -> np.ndarray:
         images = self.as_images(images)
-        run = self.generation_function("log_prob", self.value_log_probs)
+        run = self.log_prob_function()
         labels = self.required_labels(labels, len(images))
         return self.in_batches(lambda _, *batch: run(*batch), len(images), 0, images, labels)
 

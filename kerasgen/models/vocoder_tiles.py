@@ -7,13 +7,13 @@ with a strictly bounded reach gives exactly what it would give on the whole sign
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
-from kerasgen import noise
+from kerasgen import backend, noise
 from kerasgen.backend import Tensor
 from kerasgen.diffusion import process, samplers
 from kerasgen.networks.vocoder import Condition, VocoderNetwork
@@ -27,6 +27,7 @@ class Carry(NamedTuple):
     condition: Condition  # The frames that the later steps have yet to reach.
     warm_overlap: Tensor  # The end of the warm start: `reach` final frames, `reach` tentative.
     step_overlaps: Tensor  # The last `2 * reach` frames of each step's input.
+    step_memories: Any  # What the network keeps of each step.
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class TiledSampler:
             },
             np.zeros((1, overlap), np.float32),
             np.zeros((self.steps, 1, overlap), np.float32),
+            keras.tree.map_structure(
+                lambda x: x[None].repeat(self.steps, 0), network.first_memory()
+            ),
         )
 
     def __call__(
@@ -94,27 +98,27 @@ class TiledSampler:
             for name, values in window.items()
         }
 
-        def take_step(step: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-            signal, overlaps = state
-            noisy = ops.concatenate([overlaps[0], signal], axis=1)
-            # The overlaps form a queue, which is back in order after the last step.
-            overlaps = ops.concatenate([overlaps[1:], noisy[None, :, signal.shape[1] :]])
+        def take_step(signal: Tensor, entry: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
+            step, (overlap, memory) = entry
+            noisy = ops.concatenate([overlap, signal], axis=1)
             first = start - (step + 2) * reach
             offset = (self.steps - 1 - step) * reach
             condition = keras.tree.map_structure(lambda x: self._window(x, offset), history)
-            audible = ops.logical_and(first + reach < frames, first + reach + self.tile_frames > 0)
-            noisy = ops.cond(
-                audible,
-                lambda: self._denoise(noisy, condition, step, first, frames, key, plan),
-                lambda: noisy,
+            end = first + reach + self.tile_frames + network.lookahead
+            cleaner, memory = backend.cond(
+                ops.logical_and(first + reach < frames, end > 0),
+                lambda: self._denoise(noisy, memory, condition, step, first, frames, key, plan),
+                lambda: (noisy, memory),
             )
-            return self._trim(noisy), overlaps
+            return self._trim(cleaner), (noisy[:, signal.shape[1] :], memory)
 
-        overlaps = carry.step_overlaps
+        states = (carry.step_overlaps, carry.step_memories)
         if self.steps:
-            signal, overlaps = ops.fori_loop(0, self.steps, take_step, (signal, overlaps))
+            form = keras.tree.map_structure(lambda x: x[0], states)
+            steps = ops.arange(self.steps, dtype="int32")
+            signal, states = backend.scan(take_step, signal, (steps, states), form)
         kept = {name: values[:, self.tile_frames :] for name, values in history.items()}
-        return Carry(kept, warm_overlap, overlaps), signal
+        return Carry(kept, warm_overlap, *states), signal
 
     def _first_signal(
         self,
@@ -142,21 +146,23 @@ class TiledSampler:
     def _denoise(
         self,
         noisy: Tensor,
+        memory: Any,
         condition: Condition,
         step: Tensor,
         first: Tensor,
         frames: Tensor,
         key: noise.Key,
         plan: samplers.Plan,
-    ) -> Tensor:
-        network, row = self.network, plan.at(step)
-        positions = first + ops.arange(len(self.mel_offsets), dtype="int32")
-        inside = ops.cast(ops.logical_and(positions >= 0, positions < frames), "float32")
-        output = network(noisy, ops.reshape(row.t, (1,)), condition, inside[None, :, None])
+    ) -> tuple[Tensor, Any]:
+        network, row, size = self.network, plan.at(step), len(self.mel_offsets)
+        bounds = (ops.clip(-first, 0, size), ops.clip(frames - first, 0, size))
+        output, memory = network.on_window(
+            noisy, ops.reshape(row.t, (1,)), condition, bounds, memory
+        )
         estimate = process.estimate_clean(network.prediction, output, noisy, row.level)
         fresh = self._noise(key, _FIRST_STEP_STREAM + step, first, condition)
         signal = samplers.advance(row, noisy, estimate, fresh)
-        return network.constrain(signal, condition, last=ops.equal(step, self.steps - 1))
+        return network.constrain(signal, condition, last=ops.equal(step, self.steps - 1)), memory
 
     def _noise(self, key: noise.Key, stream: Tensor, first: Tensor, condition: Condition) -> Tensor:
         white = noise.normal(key, stream, (len(self.mel_offsets), self.network.recipe.hop), first)

@@ -16,6 +16,7 @@ from kerasgen.models.base import Batch, is_array, unpack
 from kerasgen.models.image_model import ImageModel
 from kerasgen.models.pixel import PixelCNN
 from kerasgen.networks.autoencoder import Autoencoder
+from kerasgen.source import Source
 
 _HALVINGS = {2: 1, 4: 2, 8: 3}
 _NO_PRIOR, _FITTED, _OUTDATED = 0, 1, 2
@@ -104,13 +105,23 @@ class VQVAE(ImageModel):
             )
         self.prior.trainable = False
         self.prior_state = self.add_weight(
-            (), "zeros", "int32", trainable=False, name="prior_state"
+            (),
+            "zeros",
+            "int32",
+            trainable=False,
+            aggregation="only_first_replica",
+            name="prior_state",
         )
         self.code_metrics = [CodePerplexity(num_codes), CodeUsage(num_codes)]
         self.adopt(network, ("reconstruction_loss", "codebook_loss", "commitment_loss"))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **self.options, "downsampling": self.downsampling}
+
+    def examples_from(self, source: Source) -> tuple[Any, Any]:
+        examples = super().examples_from(source)
+        self.prior.class_names = self.class_names
+        return examples
 
     def weight_pairs(self) -> dict[str, tuple[keras.Variable, keras.Variable]]:
         prior = {f"prior-{name}": pair for name, pair in self.prior.weight_pairs().items()}
@@ -179,6 +190,11 @@ class VQVAE(ImageModel):
         self._require_prior()
         draw, decode = self.prior.sampling_function(**settings), self.decoding_function()
         return lambda key, labels: decode(ops.cast(ops.round(draw(key, labels)[..., 0]), "int32"))
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether the prior has been fitted to the present codebook."""
+        return int(self.prior_state.numpy()) == _FITTED
 
     def _require_prior(self) -> None:
         problem = {
@@ -253,18 +269,23 @@ class VQVAE(ImageModel):
                 )
             )
         codes, labels, weights = self._encoded(x, y, options.pop("sample_weight", None))
-        steps_before = int(self.prior.trained_steps.numpy())
+
+        def mark_fitted(batch: int, logs: Any) -> None:  # At once, for checkpoints on the way.
+            if not batch:
+                self.prior_state.assign(_FITTED)
+
+        marker = keras.callbacks.LambdaCallback(on_train_batch_end=mark_fitted)
+        options["callbacks"] = [marker, *(options.get("callbacks") or ())]
         with self._prior_unfrozen():
             if optimizer is not None or not self.prior.compiled:
                 self.prior.compile(optimizer)
-            history = self.prior.fit(
+            return self.prior.fit(
                 codes, labels, sample_weight=weights, validation_data=validation_data, **options
             )
-        if int(self.prior.trained_steps.numpy()) > steps_before:
-            self.prior_state.assign(_FITTED)
-        return history
 
     def _encoded(self, x: Any, y: Any, weights: Any) -> tuple[np.ndarray, Any, Any]:
+        if isinstance(x, Source):
+            x, y = self.examples_from(x)
         if is_array(x):
             return self.encode(x), y, weights
         batches = (x[i] for i in range(len(x))) if isinstance(x, keras.utils.PyDataset) else x

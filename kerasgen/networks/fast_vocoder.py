@@ -5,11 +5,11 @@ from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.audio.stft import Spectrum
-from kerasgen.backend import Tensor
+from kerasgen.backend import Tensor, cond
 from kerasgen.diffusion import samplers, schedules
-from kerasgen.layers.step_embedding import StepEmbedding, sinusoids
 from kerasgen.networks.magnitude_prior import MagnitudePrior
-from kerasgen.networks.residual_stack import ResidualStack
+from kerasgen.networks.residual_stack import ResidualStack, stretch
+from kerasgen.networks.step_embeddings import log_snr_embedding
 from kerasgen.networks.vocoder import Condition, VocoderNetwork
 
 _TRAINING_STEPS = 241
@@ -35,7 +35,7 @@ class FastVocoder(VocoderNetwork):
     betas = schedules.linear_log_snr(_TRAINING_STEPS, _CLEANEST, _NOISIEST)
     # Griffin-Lim's influence has no hard edge, but little of it is left at this distance.
     reach = 8
-    tile_frames = 112
+    tile_frames, live_tile_frames = 112, 16
     crop_frames = 36
     batch_size = 24
     loss_names = ("denoiser_loss", "prior_loss")
@@ -54,7 +54,7 @@ class FastVocoder(VocoderNetwork):
         }
         self.fold = max(n for n in range(1, 17) if recipe.hop % n == 0)
         self.prior = MagnitudePrior(recipe, 3 * channels, self.child_name("prior"))
-        self.step = StepEmbedding(_step_features, 32, _STEP_WIDTH, self.child_name("step"))
+        self.step = log_snr_embedding(self.betas, _STEP_WIDTH, self.child_name("step"))
         self.local = self.dense("local", bands + 1, _LOCAL_WIDTH)
         self.wave_stack = ResidualStack(
             2 * self.fold + _LOCAL_WIDTH,
@@ -87,7 +87,7 @@ class FastVocoder(VocoderNetwork):
     def colour(self, white: Tensor, condition: Condition) -> Tensor:
         return self.stft.filter(white, condition["colour"] / self.stft.window_norm)
 
-    def call(self, noisy: Tensor, t: Tensor, condition: Condition, inside: Tensor = None) -> Tensor:
+    def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
         step = ops.silu(self.step(t))
         views = self._whitened_views(noisy, condition)
         velocity = self._wave_correction(views, step, condition["features"])
@@ -112,7 +112,7 @@ class FastVocoder(VocoderNetwork):
         batch, norm = ops.shape(features)[0], self.stft.window_norm
         waves = (ops.clip(self.stft.inverse(views[i]) * norm, -8.0, 8.0) for i in (0, -1))
         folded = [ops.reshape(wave, (batch, -1, self.fold)) for wave in waves]
-        local = _stretch(ops.cast(self.local(features), "float32"), self.recipe.hop // self.fold)
+        local = stretch(ops.cast(self.local(features), "float32"), self.recipe.hop // self.fold)
         correction = self.wave_stack(ops.concatenate([*folded, local], axis=-1), step)
         return self.stft(ops.reshape(correction, (batch, -1)) / norm)
 
@@ -167,7 +167,7 @@ class FastVocoder(VocoderNetwork):
             clipped = ops.clip(self._match_mel(signal, condition), -1.0, 1.0)
             return self._match_mel(clipped, condition)
 
-        return ops.cond(last, finish, lambda: signal)
+        return cond(last, finish, lambda: signal)
 
     def _match_mel(self, wave: Tensor, condition: Condition) -> Tensor:
         """Give the result the level of the mel in each band, and silence where all are silent."""
@@ -176,16 +176,3 @@ class FastVocoder(VocoderNetwork):
         silence = self.recipe.to_log(self.recipe.floor) + 1e-3
         audible = ops.max(log_mel, axis=-1, keepdims=True) > silence
         return self.stft.inverse(spectrum.times(ops.where(audible, gain, 0.0)))
-
-
-def _step_features(t: Tensor) -> Tensor:
-    log_snr = _CLEANEST + t * ((_NOISIEST - _CLEANEST) / (_TRAINING_STEPS - 1))
-    return sinusoids(log_snr, np.logspace(-1, 0.3, 16))
-
-
-def _stretch(frames: Tensor, factor: int) -> Tensor:
-    """Interpolate `(batch, frames, features)` linearly to `factor` positions per frame."""
-    following = ops.concatenate([frames[:, 1:], frames[:, -1:]], axis=1)
-    share = (np.arange(factor, dtype=np.float32)[:, None] + 0.5) / factor
-    positions = frames[:, :, None] + ops.multiply((following - frames)[:, :, None], share)
-    return ops.reshape(positions, (ops.shape(frames)[0], -1, frames.shape[-1]))

@@ -23,7 +23,7 @@ class MagnitudePrior(Module):
         self.covered_bins = int(np.flatnonzero(filters.any(axis=1))[-1]) + 1
         self.covered = (np.arange(bins) < self.covered_bins).astype(np.float32)
         self.log_areas = np.log(filters.sum(axis=0))
-        self.spread = _bands_to_bins(filters)
+        self.spread = recipe.spread
         neighbours = np.abs(np.arange(bands)[:, None] - np.arange(bands)) <= 3
         self.sharpen = (np.eye(bands) - neighbours / neighbours.sum(axis=0)).astype(np.float32)
         self.stack = ResidualStack(
@@ -63,12 +63,3 @@ class MagnitudePrior(Module):
         """The gain per bin that brings the mel of `magnitude` towards `log_mel`."""
         shortfall = log_mel - ops.log(ops.matmul(magnitude, self.recipe.filters) + 1e-9)
         return ops.exp(ops.matmul(shortfall, self.spread * self.covered))
-
-
-def _bands_to_bins(filters: np.ndarray) -> np.ndarray:
-    """A `(bands, bins)` matrix that interpolates. Bins outside all bands copy the nearest band."""
-    spread = (filters / filters.max(axis=0)).T.copy()
-    distances = np.abs(filters.argmax(axis=0)[:, None] - np.arange(len(filters)))
-    outside = np.flatnonzero(~spread.any(axis=0))
-    spread[distances.argmin(axis=0)[outside], outside] = 1
-    return spread / spread.sum(axis=0)

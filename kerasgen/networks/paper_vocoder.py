@@ -1,66 +1,123 @@
 """The DiffWave vocoder as published (Kong et al. 2021, section 3)."""
 
 import math
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import Tensor
-from kerasgen.diffusion import process, samplers, schedules
+from kerasgen.diffusion import samplers, schedules
 from kerasgen.layers.mel_upsampler import MelUpsampler
-from kerasgen.layers.step_embedding import StepEmbedding
-from kerasgen.networks.residual_stack import ResidualStack
+from kerasgen.networks.paper_stack import PaperStack, Tails
+from kerasgen.networks.step_embeddings import paper_step_embedding, philsyn_step_embedding
 from kerasgen.networks.vocoder import Condition, VocoderNetwork
+
+# The training schedule, and the six variances of fast sampling.
+SCHEDULES = {
+    "base": (schedules.linear(50, 1e-4, 0.05), np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])),
+    "large": (schedules.linear(200, 1e-4, 0.02), np.array([1e-4, 1e-3, 0.01, 0.05, 0.2, 0.7])),
+}
+
+
+class Variant(NamedTuple):
+    """Where the public implementations differ. The defaults are lmnt-com/diffwave's."""
+
+    reflect: bool = False
+    keep_step: bool = False
+    shared_upsampler: bool = True
+    tabulated_steps: bool = True
+    clamp: bool = True
+
+
+VARIANTS = {
+    "lmnt": Variant(),
+    "speechbrain": Variant(reflect=True),
+    "philsyn": Variant(keep_step=True, shared_upsampler=False, tabulated_steps=False, clamp=False),
+}
 
 
 class PaperVocoder(VocoderNetwork):
     """One residual stack at the sample rate, which predicts white noise."""
 
     prediction = "noise"
-    tile_frames = 64
+    tile_frames = live_tile_frames = 16
     crop_frames = 62
     batch_size = 4
 
     def __init__(
         self,
         recipe: MelRecipe,
+        architecture: str,
+        variant: Variant,
         channels: int,
         dilations: list[int],
-        betas: np.ndarray,
-        short_betas: tuple[float, ...],
         name: str,
     ) -> None:
         super().__init__(recipe, name)
-        self.betas, self.short_betas = betas, np.array(short_betas)
-        features = partial(process.interpolate, _step_table(len(betas)))
-        self.step = StepEmbedding(features, 128, 512, self.child_name("step"))
+        self.betas, self.short_betas = SCHEDULES[architecture]
+        self.clamp = variant.clamp
+        if variant.tabulated_steps:
+            self.step = paper_step_embedding(len(self.betas), self.child_name("step"))
+        else:
+            self.step = philsyn_step_embedding(self.child_name("step"))
         first = max(n for n in range(1, math.isqrt(recipe.hop) + 1) if recipe.hop % n == 0)
+        strides = (first, recipe.hop // first) * (1 if variant.shared_upsampler else len(dilations))
         self.upsamplers = [
             MelUpsampler(stride, self.child_name(f"upsampler_{i}"))
-            for i, stride in enumerate((first, recipe.hop // first))
+            for i, stride in enumerate(strides)
         ]
-        self.stack = ResidualStack(
-            1,
-            1,
+        self.stack = PaperStack(
             channels,
             dilations,
-            step_width=512,
-            local_width=recipe.bands,
-            summed_skips=True,
+            512,
+            recipe.bands,
+            reflect=variant.reflect,
+            keep_step=variant.keep_step,
             name=self.child_name("stack"),
         )
-        self.reach = math.ceil(self.stack.reach / recipe.hop + 0.5 + 1 / first)
+        self.reach = self.lookahead = math.ceil(self.stack.reach / recipe.hop + 0.5 + 1 / first)
 
-    def call(self, noisy: Tensor, t: Tensor, condition: Condition, inside: Tensor = None) -> Tensor:
-        local = condition["mel"]
-        for upsampler in self.upsamplers:
-            if inside is not None:
-                local = local * ops.cast(inside, local.dtype)
-                inside = ops.repeat(inside, upsampler.stride, axis=1)
-            local = upsampler(local)
-        return self.stack(noisy[..., None], ops.silu(self.step(t)), local, inside)[..., 0]
+    def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
+        return self.stack(noisy, ops.silu(self.step(t)), self._conditioners(condition["mel"]))
+
+    def first_memory(self) -> Tails:
+        return self.stack.first_tails()
+
+    def on_window(
+        self,
+        noisy: Tensor,
+        t: Tensor,
+        condition: Condition,
+        bounds: tuple[Tensor, Tensor],
+        memory: Tails,
+    ) -> tuple[Tensor, Tails]:
+        hop, margin = self.recipe.hop, self.reach * self.recipe.hop
+        start, size = margin + self.stack.reach, noisy.shape[1] - 2 * margin
+        frames = ops.arange(noisy.shape[1] // hop, dtype="int32")[None, :, None]
+        inside = ops.logical_and(frames >= bounds[0], frames < bounds[1])
+        output, memory = self.stack.advance(
+            noisy[:, start : start + size],
+            ops.silu(self.step(t)),
+            self._conditioners(condition["mel"], inside, margin),
+            memory,
+            (bounds[0] * hop - start, bounds[1] * hop - start),
+        )
+        return ops.pad(output, ((0, 0), (margin, margin))), memory
+
+    def _conditioners(self, mel: Tensor, inside: Tensor = None, start: int = 0) -> list[Tensor]:
+        """The upsampled mel of each block from sample `start`. Frames not `inside` are padding."""
+        stretched = []
+        for i in range(0, len(self.upsamplers), 2):
+            local, mask = mel, inside
+            for upsampler in self.upsamplers[i : i + 2]:
+                if mask is not None:
+                    local = local * ops.cast(mask, local.dtype)
+                    mask = ops.repeat(mask, upsampler.stride, axis=1)
+                local = upsampler(local)
+            stretched.append(local[:, start:])
+        return stretched * (len(self.stack.blocks) // len(stretched))
 
     def default_plan(self, steps: int | None, warm_start: bool) -> samplers.Plan:
         if steps in (None, len(self.short_betas)):
@@ -69,12 +126,4 @@ class PaperVocoder(VocoderNetwork):
         return samplers.ancestral(t, schedules.alpha_bars(self.betas)[t])
 
     def constrain(self, signal: Tensor, condition: Condition, last: bool | Tensor) -> Tensor:
-        return ops.clip(signal, -1.0, 1.0)
-
-
-def _step_table(steps: int) -> np.ndarray:
-    """The paper's Eq. 8. Angles reach 500,000, so published weights need float32's rounding."""
-    exponents = np.arange(64, dtype=np.float32) * 4 / 63
-    frequencies = (10 ** exponents.astype(np.float64)).astype(np.float32)
-    angles = (np.arange(steps, dtype=np.float32)[:, None] * frequencies).astype(np.float64)
-    return np.concatenate([np.sin(angles), np.cos(angles)], axis=1)
+        return ops.clip(signal, -1.0, 1.0) if self.clamp else signal

@@ -1,9 +1,10 @@
 """DiffWave's stack of gated, dilated, non-causal residual blocks (Kong et al. 2021, Fig. 2)."""
 
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
@@ -17,7 +18,8 @@ class GatedBlock(Module):
         self, width: int, dilation: int, outputs: int, step_width: int, local_width: int, name: str
     ) -> None:
         super().__init__(name)
-        self.step = self.dense("step", step_width, width) if step_width else None
+        self.dilation = dilation
+        self.step: Any = self.dense("step", step_width, width) if step_width else None
         self.conv = self.child(
             keras.layers.Conv1D,
             "conv",
@@ -30,12 +32,19 @@ class GatedBlock(Module):
         self.local = self.dense("local", local_width, 2 * width) if local_width else None
         self.mix = self.dense("mix", width, outputs)
 
-    def call(self, x: Tensor, step: Tensor, local: Tensor, inside: Tensor) -> Tensor:
+    def call(self, x: Tensor, step: Tensor) -> Tensor:
         if self.step is not None:
             x = x + self.step(step)[:, None]
-        x = self.conv(x if inside is None else x * ops.cast(inside, x.dtype))
-        if self.local is not None:
-            x = x + self.local(local)
+        return self._gate(self.conv(x))
+
+    def of_padded(self, x: Tensor, local: Tensor) -> Tensor:
+        """The block on an input that has its step added, and `dilation` more on each side."""
+        kernel = ops.cast(self.conv.kernel, x.dtype)
+        x = ops.conv(x, kernel, dilation_rate=self.dilation, data_format="channels_last")
+        x = x + ops.cast(self.conv.bias, x.dtype)
+        return self._gate(x if self.local is None else x + self.local(local))
+
+    def _gate(self, x: Tensor) -> Tensor:
         gate, value = ops.split(x, 2, axis=-1)
         return self.mix(ops.sigmoid(gate) * ops.tanh(value))
 
@@ -43,8 +52,8 @@ class GatedBlock(Module):
 class ResidualStack(Module):
     """Maps `(batch, time, inputs)` to `(batch, time, outputs)` in float32, starting at zero.
 
-    With `summed_skips` it is wired as in the paper. Without, each block reads a normalised copy
-    of one residual stream, which is cheaper and learns sooner.
+    Each block reads a normalised copy of one residual stream, which is cheaper than the paper's
+    summed skips and learns sooner.
     """
 
     def __init__(
@@ -56,43 +65,30 @@ class ResidualStack(Module):
         *,
         name: str,
         step_width: int = 0,
-        local_width: int = 0,
-        summed_skips: bool = False,
     ) -> None:
         super().__init__(name)
         self.reach = sum(dilations)
         self.stem = self.dense("stem", inputs, width)
-        mixed = 2 * width if summed_skips else width
         self.blocks = [
-            GatedBlock(width, d, mixed, step_width, local_width, self.child_name(f"block_{i}"))
+            GatedBlock(width, d, width, step_width, 0, self.child_name(f"block_{i}"))
             for i, d in enumerate(dilations)
         ]
-        self.skip = self.dense("skip", width, width, activation="relu") if summed_skips else None
         self.head = self.dense("head", width, outputs, zero=True)
 
-    def call(
-        self, x: Tensor, step: Tensor = None, local: Tensor = None, inside: Tensor = None
-    ) -> Tensor:
-        """Run the stack.
-
-        Args:
-            x: The input.
-            step: The step embedding, `(batch, step_width)`.
-            local: A conditioner, `(batch, time, local_width)`.
-            inside: `(batch, time, 1)`, zero past the signal's ends. The convolutions then see
-                there what zero padding would give them.
-        """
+    def call(self, x: Tensor, step: Tensor = None) -> Tensor:
+        """`step` is the step embedding, `(batch, step_width)`."""
         x = self.stem(x)
-        if self.skip is None:
-            for block in self.blocks:
-                x = x + block(_standardise(x), step, local, inside)
-        else:
-            x, skips = ops.relu(x), 0
-            for block in self.blocks:
-                residual, skip = ops.split(block(x, step, local, inside), 2, axis=-1)
-                x, skips = (x + residual) / math.sqrt(2), skips + skip
-            x = self.skip(skips / math.sqrt(len(self.blocks)))
+        for block in self.blocks:
+            x = x + block(_standardise(x), step)
         return ops.cast(self.head(x), "float32")
+
+
+def stretch(frames: Tensor, factor: int) -> Tensor:
+    """Interpolate `(batch, frames, features)` linearly to `factor` positions per frame."""
+    following = ops.concatenate([frames[:, 1:], frames[:, -1:]], axis=1)
+    share = (np.arange(factor, dtype=np.float32)[:, None] + 0.5) / factor
+    positions = frames[:, :, None] + ops.multiply((following - frames)[:, :, None], share)
+    return ops.reshape(positions, (ops.shape(frames)[0], -1, frames.shape[-1]))
 
 
 def _standardise(x: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """What `DiffWave` asks of a vocoder network."""
 
+from typing import Any
+
 import numpy as np
 from keras import ops
 
@@ -23,11 +25,13 @@ class VocoderNetwork(Module):
     betas: np.ndarray  # The training schedule.
     reach: int  # The frames on each side that one pass depends on.
     tile_frames: int  # The frames that generation handles at a time.
+    live_tile_frames: int  # The same, where the first audio should come soon.
     crop_frames: int  # The frames of a training example.
     batch_size: int
     loss_names: tuple[str, ...] = ("denoiser_loss",)
     has_warm_start = False
-    lead_in = 0  # Frames to make ahead of the first, for a network that ignores `inside`.
+    lead_in = 0  # Frames to make ahead of the first, for a network that ignores `bounds`.
+    lookahead = 0  # Frames ahead of its output that `on_window` commits to `memory`.
 
     def __init__(self, recipe: MelRecipe, name: str) -> None:
         super().__init__(name)
@@ -38,9 +42,28 @@ class VocoderNetwork(Module):
     def condition(self, mel: Tensor) -> Condition:
         return {"mel": mel}
 
-    def call(self, noisy: Tensor, t: Tensor, condition: Condition, inside: Tensor = None) -> Tensor:
-        """The `prediction` at steps `t`, `(batch,)`. `inside`, `(batch, frames, 1)`, is 0 or 1."""
+    def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
+        """The `prediction` at steps `t`, `(batch,)`."""
         raise NotImplementedError
+
+    def first_memory(self) -> Any:
+        """What `on_window` starts from: float32 arrays, in any structure."""
+        return ()
+
+    def on_window(
+        self,
+        noisy: Tensor,
+        t: Tensor,
+        condition: Condition,
+        bounds: tuple[Tensor, Tensor],
+        memory: Any,
+    ) -> tuple[Tensor, Any]:
+        """Like `call`, on each of a signal's windows in turn, which overlap by `2 * reach` frames.
+
+        The output need not be right within `reach` frames of the ends. `bounds` are the window's
+        frames at which the whole signal starts and ends. `memory` is the last window's.
+        """
+        return self(noisy, t, condition), memory
 
     def colour(self, white: Tensor, condition: Condition) -> Tensor:
         """The diffusion noise that unit white noise gives."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from kerasgen.files import PathLike
 from kerasgen.models.ddpm import DDPM
-from kerasgen.zoo import diffusers_config
+from kerasgen.zoo import diffusers_config, downloads
 from kerasgen.zoo.weights import build, refuse_any, require_hash
 
 _UNET, _SCHEDULER = "config.json", "scheduler_config.json"
@@ -53,16 +53,16 @@ def import_diffusers(source: PathLike, revision: str | None = None, **overrides:
         revision: The repository's branch, tag or commit.
         **overrides: `DDPM` arguments to change.
     """
-    return build(DDPM, *read(source, revision), overrides)
+    folder = Path(source) if Path(source).is_dir() else download(os.fspath(source), revision)
+    return build(DDPM, *read(folder), overrides)
 
 
 def read(
-    source: PathLike, revision: str | None = None, sha256: Mapping[str, str] | None = None
+    folder: Path, sha256: Mapping[str, str] | None = None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The `DDPM` arguments and weights of a checkpoint, whose files must have these hashes."""
     import safetensors.numpy
 
-    folder = Path(source) if Path(source).is_dir() else _download(os.fspath(source), revision)
     paths = {name: _find(folder, name) for name in _SUBFOLDERS}
     if sha256 is not None:
         for name, path in paths.items():
@@ -82,25 +82,9 @@ def read(
     return config, weights
 
 
-def _download(repository: str, revision: str | None) -> Path:
-    import huggingface_hub
-    from huggingface_hub import errors
-
+def download(repository: str, revision: str | None) -> Path:
     patterns = [path for name, sub in _SUBFOLDERS.items() for path in (name, f"{sub}/{name}")]
-    name = repository.removeprefix("hf://")
-    try:
-        return Path(
-            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
-        )
-    except errors.HFValidationError:
-        raise ValueError(
-            f"{repository!r} is neither a folder nor an 'owner/name' repository."
-        ) from None
-    except errors.LocalEntryNotFoundError as error:
-        raise ConnectionError(
-            f"{name} is not in the Hugging Face cache and cannot be downloaded. Go online and "
-            "unset HF_HUB_OFFLINE; after one download it works offline."
-        ) from error
+    return downloads.hub_files(repository, patterns, revision)
 
 
 def _find(folder: Path, name: str) -> Path:

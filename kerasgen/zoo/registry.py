@@ -1,7 +1,6 @@
 """Finds a model from its name or path."""
 
 import difflib
-import importlib.resources
 import os
 from pathlib import Path
 from typing import Any
@@ -10,21 +9,24 @@ import keras
 
 from kerasgen.files import PathLike
 from kerasgen.models.base import GenerativeModel
-from kerasgen.zoo import store
+from kerasgen.zoo import hub, store
+from kerasgen.zoo.card import BUNDLED
 from kerasgen.zoo.weights import build, weights_of
-
-_BUNDLED = Path(str(importlib.resources.files("kerasgen_presets")))
 
 
 def presets() -> list[str]:
     """The names that `load` knows."""
-    return sorted(path.parent.name for path in _BUNDLED.glob(f"*/{store.MANIFEST}"))
+    return sorted(path.parent.name for path in BUNDLED.glob(f"*/{store.MANIFEST}"))
 
 
-def folder(name: PathLike) -> Path:
+def folder(name: PathLike, revision: str | None = None) -> Path:
     """Where a preset's files are. A preset's bare name always means the preset."""
+    if hub.is_address(name):
+        return hub.fetch(str(name), revision, hub.PRESET_FILES)
+    if revision is not None:
+        raise ValueError(f'Only "hf://owner/repo" has revisions, not {name}. Drop `revision`.')
     if isinstance(name, str) and name in presets():
-        return _BUNDLED / name
+        return BUNDLED / name
     if Path(name).expanduser().exists():
         return Path(name).expanduser()
     near = difflib.get_close_matches(os.fspath(name).lower(), presets(), cutoff=0.45)
@@ -34,24 +36,35 @@ def folder(name: PathLike) -> Path:
 
 def info(name: PathLike) -> str:
     """A preset's card, as Markdown. No weights are loaded."""
-    return store.read_card(folder(name))
+    if hub.is_address(name):
+        return store.read_card(hub.fetch(str(name), None, [store.MANIFEST, store.CARD]))
+    return store.read_card(store.preset_in(folder(name)))
 
 
-def load(name: PathLike, family: type = GenerativeModel, **overrides: Any) -> Any:
-    """Open a preset by name, a folder that `save` wrote, or a `.keras` file.
+def load(
+    name: PathLike, family: type = GenerativeModel, revision: str | None = None, **overrides: Any
+) -> Any:
+    """Open a preset by name, a folder that `save` or `train` wrote, a `.keras` file,
+    or "hf://owner/repo".
 
     Args:
         name: The preset or path. Write `./name` for a folder that has a preset's name.
         family: Refuse a model that is not of this class.
+        revision: A branch, tag or commit on the hub. "hf://owner/repo@revision" says the same.
         **overrides: Constructor arguments to change for fine-tuning, such as `num_classes`.
     """
-    path = folder(name)
+    path = folder(name, revision)
+    if is_run := (path / store.RUN_RECORD).exists():
+        store.read_run(path)
+        path = path / store.RUN_CHECKPOINT
+        if not path.exists():
+            raise ValueError(f"{path.parent} has no checkpoint yet. Let the run go on for longer.")
     if path.is_dir():
         return store.load(path, family, overrides)
     if path.suffix != ".keras":
         raise ValueError(f"{path} is neither a preset folder nor a .keras file.")
-    model = keras.saving.load_model(path, safe_mode=True)
+    model = keras.saving.load_model(path, compile=not is_run, safe_mode=True)
     store.require_family(type(model), family, path)
-    if not overrides:
+    if not (overrides or is_run):
         return model
     return build(type(model), model.get_config(), weights_of(model), overrides)

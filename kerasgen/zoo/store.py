@@ -14,11 +14,12 @@ from kerasgen.models.ddpm import DDPM
 from kerasgen.models.diffwave import DiffWave
 from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
 from kerasgen.models.vqvae import VQVAE
-from kerasgen.zoo import diffusers
-from kerasgen.zoo.weights import build, require_hash, sha256, weights_of
+from kerasgen.zoo import card, diffusers, published
+from kerasgen.zoo.weights import build, refuse_any, require_hash, sha256, weights_of
 
 FORMAT = 1
 MANIFEST, WEIGHTS, CARD = "preset.json", "weights.npz", "README.md"
+RUN_FORMAT, RUN_RECORD, RUN_CHECKPOINT = 1, "run.json", "checkpoint.keras"
 FAMILIES = {
     family.__name__: family
     for family in (DDPM, DiffWave, MultiScalePixelRNN, PixelCNN, PixelRNN, VQVAE)
@@ -26,21 +27,16 @@ FAMILIES = {
 # These belong to one Keras object, not to the model that it holds.
 _KERAS_ARGUMENTS = ("name", "trainable", "dtype")
 
-_CARD = """\
----
-library_name: keras
-tags: [kerasgen, {tag}]
----
-# {name}
-
-A {family} model for kerasgen, with {count:,} weights. Open this folder with `kerasgen.zoo.load`.
-"""
+_MANIFEST_KEYS = {"format", "family", "config", "sha256", "diffusers", "published"}
 
 
-def save(model: GenerativeModel, path: PathLike, dtype: str = "float32") -> None:
+def save(
+    model: GenerativeModel, path: PathLike, dtype: str = "float32", sample: bool = True
+) -> None:
     """Write `model`'s averaged weights as a new folder that `load` opens.
 
     It holds no optimiser: use `model.save` to resume training. `dtype="float16"` halves its size.
+    The card shows a `sample`, which takes one generation.
     """
     require_choice("dtype", dtype, ("float32", "float16"))
     require_new_folder(path)
@@ -63,9 +59,7 @@ def save(model: GenerativeModel, path: PathLike, dtype: str = "float32") -> None
         digest = sha256(scratch / WEIGHTS)
         manifest = {"format": FORMAT, "family": family, "config": config, "sha256": digest}
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-        count = sum(values.size for values in weights.values())
-        card = _CARD.format(tag=family.lower(), name=scratch.name, family=family, count=count)
-        (scratch / CARD).write_text(card, encoding="utf-8")
+        card.write(model, scratch / CARD, sum(w.size for w in weights.values()), sample)
 
 
 def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> GenerativeModel:
@@ -73,8 +67,14 @@ def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> Generative
     kind = FAMILIES[manifest["family"]]
     require_family(kind, family, folder)
     if "diffusers" in manifest:
-        config, weights = diffusers.read(**manifest["diffusers"])
+        pin = manifest["diffusers"]
+        files = diffusers.download(pin["source"], pin.get("revision"))
+        config, weights = diffusers.read(files, pin.get("sha256"))
         return build(kind, {**config, **manifest["config"]}, weights, overrides)
+    if "published" in manifest:
+        source = manifest["published"]
+        model = published.import_diffwave(published.fetch(source), source)
+        return build(kind, model.get_config(), weights_of(model), overrides) if overrides else model
     require_hash(folder / WEIGHTS, manifest.get("sha256"))
     with np.load(folder / WEIGHTS, allow_pickle=False) as weights:
         return build(kind, manifest["config"], weights, overrides)
@@ -99,24 +99,36 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} has no {MANIFEST}, so it is no preset folder. `zoo.save` writes one, and "
             "`zoo.import_diffusers` opens a diffusers checkpoint."
         )
-    try:
-        manifest = json.loads(path.read_bytes())
-        newer = manifest["format"] > FORMAT
-        # Keras would import whatever a serialised object names.
-        foreign = (
-            newer
-            or manifest["family"] not in FAMILIES
-            or '"class_name":' in json.dumps({**manifest["config"]})
-        )
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(
-            f"{path} is damaged ({error!r}). Fetch or save the preset again."
-        ) from None
-    if newer:
-        raise ValueError(
-            f"{folder} has format {manifest['format']}, but this kerasgen reads up to {FORMAT}. "
-            "Upgrade kerasgen."
-        )
-    if foreign:
+    manifest = _read_versioned(path, FORMAT, {"family": str, "config": dict})
+    # Keras would import whatever a serialised object names.
+    if manifest["family"] not in FAMILIES or '"class_name":' in json.dumps(manifest["config"]):
         raise ValueError(f"{path} names a class that is not one of: {', '.join(FAMILIES)}.")
+    refuse_any(
+        f"{path} may name no other files or sources, but has", manifest.keys() - _MANIFEST_KEYS
+    )
     return manifest
+
+
+def preset_in(folder: Path) -> Path:
+    """The preset that a run's folder holds, or else the folder itself."""
+    return folder / "preset" if (folder / RUN_RECORD).exists() else folder
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    """The record of a training run."""
+    return _read_versioned(folder / RUN_RECORD, RUN_FORMAT, {"identity": dict, "stages": dict})
+
+
+def _read_versioned(path: Path, newest: int, fields: Mapping[str, type]) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] <= newest:
+            if wrong := [key for key, kind in fields.items() if not isinstance(content[key], kind)]:
+                raise TypeError(wrong)
+            return content
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged ({error!r}). Fetch or save it again.") from None
+    raise ValueError(
+        f"{path.parent} has format {content['format']}, but this kerasgen reads up to {newest}. "
+        "Upgrade kerasgen."
+    )

@@ -53,7 +53,7 @@ def test_evaluation_repeats_changes_nothing_and_honours_sample_weights(model):
 
 
 def test_a_sample_depends_on_the_seed_and_its_number_alone(model):
-    many = tiny.generate(model, model.batch_sizes[-1] + 3 if hasattr(model, "sample") else 4)
+    many = tiny.generate(model, model.batch_sizes[-1] + 3 if not model.is_vocoder else 4)
     tiny.assert_same_samples(model, tiny.generate(model, 3), many[:3])
     assert len(np.unique(many, axis=0)) == len(many)
     assert not np.array_equal(tiny.generate(model, seed=1), many[:3])
@@ -106,7 +106,7 @@ def test_checkpoints_and_presets_load_without_a_dummy_call(model, name, tmp_path
     fresh = tiny.CASES[name]()
     fresh.load_weights(path)
     np.testing.assert_equal(values(fresh.averages), values(model.averages))
-    zoo.save(model, tmp_path / "preset")
+    zoo.save(model, tmp_path / "preset", sample=False)
     loaded = type(model).from_preset(tmp_path / "preset")
     np.testing.assert_equal(zoo.weights.weights_of(loaded), zoo.weights.weights_of(model))
     np.testing.assert_equal(values(loaded.network.weights), values(model.averages))

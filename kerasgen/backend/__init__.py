@@ -1,7 +1,10 @@
-"""The only module that tells TensorFlow, JAX and PyTorch apart."""
+"""The only package that tells TensorFlow, JAX and PyTorch apart."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import keras
@@ -11,6 +14,17 @@ from keras import ops
 Tensor: TypeAlias = Any
 
 NAME: str = keras.backend.backend()
+portable = ContextVar("portable", default=False)
+
+
+@contextmanager
+def portable_graphs() -> Iterator[None]:
+    """Trace with the weights as constants, and without XLA or FFTs, as ONNX needs."""
+    token = portable.set(True)
+    try:
+        yield
+    finally:
+        portable.reset(token)
 
 
 def jit(
@@ -41,6 +55,10 @@ def jit(
     if NAME == "tensorflow":
         import tensorflow as tf
 
+        if portable.get():
+            with tf.init_scope():
+                values = [variable.numpy() for variable in stand_ins]
+            return lambda *args: pure(list(map(tf.constant, values)), *_to_tensors(args))
         graph = tf.function(lambda *args: pure(current(), *args), jit_compile=xla, autograph=False)
         return lambda *args: graph(*_to_tensors(args))
     import torch
@@ -109,8 +127,13 @@ def map_fft(transform: Callable[..., Any], rows: Any, size: int) -> Any:
     return each(lambda x: tf.reshape(x, (-1, x.shape[-1]))[:count], results)
 
 
-def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -> tuple[Any, Any]:
-    """`jax.lax.scan`. On TensorFlow, `ops.scan` needs outputs of the same form as the carry."""
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, form: Any = None
+) -> tuple[Any, Any]:
+    """`jax.lax.scan`. On TensorFlow, `ops.scan` needs outputs of the same form as the carry.
+
+    `form`, an example of one step's output, saves tracing `step` twice.
+    """
     if NAME == "jax":
         import jax
 
@@ -126,9 +149,9 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -
 
     each = tf.nest.map_structure
     sources = each(lambda x: tf.TensorArray(x.dtype, length).unstack(x), inputs)
-    # The first step is traced for the form of its output alone, and pruned from the graph.
-    first_carry, form = step(carry, each(lambda x: x[0], inputs))
-    carry = each(lambda x, like: tf.ensure_shape(x, like.shape), carry, first_carry)
+    if form is None:  # This first step is pruned from the graph.
+        first_carry, form = step(carry, each(lambda x: x[0], inputs))
+        carry = each(lambda x, like: tf.ensure_shape(x, like.shape), carry, first_carry)
 
     def body(i: Tensor, carry: Any, sinks: Any) -> tuple[Tensor, Any, Any]:
         carry, output = step(carry, each(lambda source: source.read(i), sources))
@@ -142,6 +165,24 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any) -
     return carry, each(
         lambda x, like: tf.ensure_shape(x.stack(), (length, *like.shape)), sinks, form
     )
+
+
+def cond(condition: Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`ops.cond`. A portable graph runs both sides: the converter loses shapes inside a branch."""
+    if portable.get():
+        return keras.tree.map_structure(
+            functools.partial(ops.where, condition), then(), otherwise()
+        )
+    return ops.cond(condition, then, otherwise)
+
+
+def argmax(values: Tensor) -> Tensor:
+    """Over the last axis. On TensorFlow, `ops.argmax` spends three passes on negative zero."""
+    if NAME != "tensorflow":
+        return ops.argmax(values, axis=-1)
+    import tensorflow as tf
+
+    return tf.argmax(values, axis=-1, output_type=tf.int32)
 
 
 def to_numpy(value: Any) -> np.ndarray:

@@ -1,0 +1,144 @@
+"""Folders of pictures or recordings, as people keep them."""
+
+import hashlib
+import os
+import statistics
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasgen import audio, images
+from kerasgen.data import spool
+from kerasgen.files import PathLike
+from kerasgen.source import Classes, Source, classes_of
+
+LONGEST_RECORDING = 3600  # Seconds.
+# Some of these cannot be decoded. They are listed so that they give an error, not a smaller set.
+_IMAGES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".webp",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".avif",
+    ".heic",
+}
+_AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac", ".wma"}
+_CLUTTER = (".", "__MACOSX", "@eaDir")
+
+
+def image_folder(
+    path: PathLike,
+    size: Sequence[int] | None = None,
+    channels: int | None = None,
+    labels: bool = True,
+) -> Source:
+    """The pictures under `path`. Sub-folders are classes.
+
+    Each is turned upright, laid on white, scaled to cover the size, and cropped to its centre.
+
+    Args:
+        path: The folder.
+        size: `(height, width)`. By default the model's.
+        channels: 1, 3 or 4. By default the model's.
+        labels: `False` ignores the sub-folders.
+    """
+    files = _find(path, _IMAGES, "pictures")
+    shapes = list(spool.in_threads(images.shape_of, files, "Checking pictures"))
+
+    def resolve(form: Sequence[int]) -> tuple[int, ...]:
+        return (*(size or form[:2]), channels or form[2])
+
+    def examples(form: Sequence[int]) -> Iterator[np.ndarray]:
+        *wanted, depth = resolve(form)
+        return spool.in_threads(lambda file: images.read(file, depth, wanted), files, "Decoding")
+
+    own = (*spool.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
+    return _source("images", resolve(own), examples, Path(path), files, labels)
+
+
+def audio_folder(path: PathLike, sample_rate: int | None = None, labels: bool = True) -> Source:
+    """The recordings under `path`, as mono. Sub-folders are classes, except in LJ Speech's layout.
+
+    Args:
+        path: The folder.
+        sample_rate: By default the model's.
+        labels: `False` ignores the sub-folders.
+    """
+    root = Path(path)
+    if (root / "metadata.csv").exists() and (root / "wavs").is_dir():
+        root = root / "wavs"
+    files = _find(root, _AUDIO, "recordings")
+    headers = list(spool.in_threads(audio.files.rate_and_length, files, "Checking recordings"))
+    for file, (rate, length) in zip(files, headers, strict=True):
+        if not 0 < length <= LONGEST_RECORDING * rate:
+            problem = "is over an hour long. Cut it up." if length else "is empty. Remove it."
+            raise ValueError(f"{file} {problem}")
+
+    def examples(rate: int) -> Iterator[np.ndarray]:
+        if sample_rate not in (None, rate):
+            raise ValueError(f"The model is for {rate} Hz, not {sample_rate}. Drop `sample_rate`.")
+        return spool.in_threads(lambda file: audio.read(file, rate), files, "Decoding")
+
+    own = statistics.mode(rate for rate, _ in headers)
+    return _source("audio", sample_rate or own, examples, root, files, labels)
+
+
+def _find(path: PathLike, suffixes: Collection[str], what: str) -> list[Path]:
+    if not Path(path).is_dir():
+        raise ValueError(
+            f"{path} is not a folder. Pass a folder of {what}, or a .npy or .npz file."
+        )
+    files, seen = [], set()
+    for folder, children, names in os.walk(path, onerror=_raise, followlinks=True):
+        if Path(folder).resolve() in seen:  # A link may lead back up.
+            children.clear()
+            continue
+        seen.add(Path(folder).resolve())
+        children[:] = sorted(name for name in children if not name.startswith(_CLUTTER))
+        wanted = (Path(folder, name) for name in names if not name.startswith(_CLUTTER))
+        files += [file for file in wanted if file.suffix.lower() in suffixes]
+    if not files:
+        raise ValueError(
+            f"{path} holds no {what}. Expected files such as {', '.join(sorted(suffixes))}."
+        )
+    files.sort(key=lambda file: _parts(file, Path(path)))
+    return [files[i] for i in spool.shuffled(len(files))]
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _parts(file: Path, root: Path) -> list[str]:
+    # macOS spells accents in another way than everyone else.
+    return [unicodedata.normalize("NFC", part) for part in file.relative_to(root).parts]
+
+
+def _source(
+    kind: Any, form: Any, examples: Any, root: Path, files: list[Path], labels: bool
+) -> Source:
+    places = [_parts(file, root) for file in files]
+
+    def classes() -> Classes | None:
+        folders = {parts[0] for parts in places if len(parts) > 1}
+        loose = [parts[0] for parts in places if len(parts) == 1]
+        if labels and folders and loose:
+            raise ValueError(
+                f"{root} has sub-folders, which are classes, but {loose[0]} is in none. Move it "
+                "into one, or ignore the classes with `labels=False` (--no-labels)."
+            )
+        return classes_of([parts[0] for parts in places]) if labels and len(folders) > 1 else None
+
+    listing = ascii(
+        [(parts, file.stat().st_size) for parts, file in zip(places, files, strict=True)]
+    )
+    fingerprint = hashlib.sha256(listing.encode()).hexdigest()
+    return Source(kind, form, spool.decoder(kind, examples), classes, fingerprint)

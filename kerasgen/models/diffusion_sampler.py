@@ -1,0 +1,131 @@
+"""Sampling whole examples by diffusion, with guidance, clipping and known values."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from kerasgen import noise, progress
+from kerasgen.backend import Tensor
+from kerasgen.diffusion import process, samplers
+from kerasgen.models.labelled_model import LabelledModel
+
+START_STREAM, _FIRST_STEP_STREAM = 0, 1
+_LABEL_DROPOUT, _DROPOUT_STREAM = 0.1, 2
+
+
+class Request(NamedTuple):
+    """What stays the same over the steps of one batch. All but `key` may be `None`."""
+
+    key: noise.Key
+    labels: Tensor
+    known: Tensor = None  # Images in [-1, 1], which hold wherever `missing` is False.
+    missing: Tensor = None
+
+
+class State(NamedTuple):
+    noisy: Tensor
+    estimate: Tensor  # The latest estimate of the clean data.
+
+
+@dataclass(frozen=True)
+class SamplingStep:
+    """The choices that shape the compiled step. The rest arrives as data, and compiles nothing."""
+
+    denoise: Callable[[Tensor, Tensor, Tensor], Tensor]
+    prediction: process.Prediction
+    no_label: int | None
+    limit: float | None  # Estimates are clipped to this size.
+
+    def __call__(
+        self, state: State, index: Tensor, row: samplers.Plan, request: Request, scale: Tensor
+    ) -> State:
+        noisy = state.noisy
+        output = self.guided_output(noisy, row.t, request.labels, scale)
+        raw = process.estimate_clean(self.prediction, output, noisy, row.level)
+        # Adding zero times the raw estimate keeps an overflow from being clipped out of sight.
+        estimate = ops.clip(raw, -self.limit, self.limit) + 0 * raw if self.limit else raw
+        excess = raw - estimate
+        if request.known is not None:
+            estimate = ops.where(request.missing, estimate, request.known)
+        fresh = noise.normal(request.key, _FIRST_STEP_STREAM + index, noisy.shape[1:])
+        return State(
+            samplers.advance(row, noisy, estimate, fresh, state.estimate, excess), estimate
+        )
+
+    def guided_output(self, noisy: Tensor, t: Tensor, labels: Tensor, scale: Tensor) -> Tensor:
+        """Classifier-free guidance (Ho and Salimans 2022): extrapolate away from "no label"."""
+        t = t + ops.zeros(ops.shape(noisy)[:1])
+        if scale is None:
+            return self.denoise(noisy, t, labels)
+        pairs = ((noisy, noisy), (t, t), (labels, ops.zeros_like(labels) + self.no_label))
+        labelled, unlabelled = ops.split(self.denoise(*map(ops.concatenate, pairs)), 2)
+        return unlabelled + scale * (labelled - unlabelled)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A sampler with its settings resolved, which runs on a model's averaged weights."""
+
+    model: LabelledModel
+    shape: tuple[int, ...]  # Of one example.
+    plan: samplers.Plan
+    step: SamplingStep
+    guidance_scale: np.float32 | None
+
+    def start(self, key: noise.Key) -> Tensor:
+        draw = self.model.generation_function(
+            "start", lambda key: noise.normal(key, START_STREAM, self.shape)
+        )
+        return draw(key)
+
+    def states(self, request: Request, start: Tensor = None) -> Iterator[Tensor]:
+        """The start, which is noise unless given, and then the state after each step."""
+        start = self.start(request.key) if start is None else start
+        run, state = self.model.generation_function(self.step, self.step), State(start, start)
+        yield start
+        steps = len(self.plan.t)
+        for index in progress.track(range(steps), "Denoising", steps):
+            row = samplers.Plan(*(column[index] for column in self.plan))
+            state = run(state, np.int32(index), row, request, self.guidance_scale)
+            yield state.noisy
+
+    def result(self, request: Request, start: Tensor = None) -> Tensor:
+        return deque(self.states(request, start), maxlen=1)[0]
+
+    def traced_result(self, request: Request, start: Tensor = None) -> Tensor:
+        """Like `result`, as one loop of the backend's, for export."""
+        start = self.start(request.key) if start is None else start
+        run = self.model.generation_function(self.step, self.step)
+        return ops.fori_loop(
+            0,
+            len(self.plan.t),
+            lambda i, state: run(state, i, self.plan.at(i), request, self.guidance_scale),
+            State(start, start),
+        ).noisy
+
+
+def resolve_guidance(model: LabelledModel, scale: float | None) -> np.float32 | None:
+    """The scale to guide by, or `None` where one pass of the network is enough."""
+    if scale not in (None, 1) and not model.num_classes:
+        raise ValueError("Guidance needs a model with `num_classes`. Drop `guidance_scale`.")
+    scale = model.guidance_scale if scale is None else scale
+    if not math.isfinite(scale):
+        raise ValueError(f"`guidance_scale` must be a finite number, not {scale}.")
+    return np.float32(scale) if model.num_classes and scale != 1 else None
+
+
+def unguided_without(labels: object, settings: dict[str, object]) -> dict:
+    """With no label there is nothing to guide towards."""
+    return {**settings, "guidance_scale": 1} if labels is None else settings
+
+
+def hide_some(labels: Tensor, no_label: int | None, key: noise.Key) -> Tensor:
+    """Training labels with some left out, so that the model can be guided."""
+    if labels is None:
+        return None
+    return ops.where(noise.uniform(key, _DROPOUT_STREAM, ()) < _LABEL_DROPOUT, no_label, labels)

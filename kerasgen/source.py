@@ -1,0 +1,89 @@
+"""Data that is decoded when a model asks for it, in the size or at the rate that the model has."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from kerasgen.backend import to_numpy
+
+_DATA_KEYS, _LABEL_KEYS = ("image", "audio", "speech"), ("label",)
+
+
+class Classes(NamedTuple):
+    labels: np.ndarray
+    names: tuple[str, ...]
+
+
+@dataclasses.dataclass
+class Source:
+    """What the functions of `kerasgen.data` return, and what `fit`, `train` and `evaluate` take.
+
+    Examples come in one fixed, shuffled order, so any stretch of them is a fair sample.
+
+    Attributes:
+        kind: "images" or "audio".
+        form: The data's own `(height, width, channels)` or sample rate, as a default for a model.
+        decode: From a form to the examples: an array of images, or a list of clips.
+        classes: Gives the labels and their names, if there are any.
+        fingerprint: Differs between different data, and survives a move.
+    """
+
+    kind: Literal["images", "audio"]
+    form: Any
+    decode: Callable[[Any], Any]
+    classes: Callable[[], Classes | None]
+    fingerprint: str
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        classes = self.classes()
+        return classes and classes.names
+
+    def arrays(self) -> tuple[Any, np.ndarray | None]:
+        """The examples in the data's own form, and their labels."""
+        classes = self.classes()
+        return self.decode(self.form), classes and classes.labels
+
+    def labels_among(self, names: Sequence[str]) -> np.ndarray | None:
+        """The labels, numbered as in a model that has these class `names`."""
+        classes = self.classes()
+        if classes is None:
+            return None
+        numbered = classes.names == tuple(map(str, range(len(classes.names))))
+        if numbered and not set(classes.names) & set(names):
+            return classes.labels  # Plain numbers stand for themselves.
+        if unknown := [name for name in classes.names if name not in names]:
+            raise ValueError(
+                f"The data has the classes {unknown}, but the model has only {list(names)}. "
+                "Make or load the model with `class_names=data.class_names`."
+            )
+        return np.array([list(names).index(name) for name in classes.names])[classes.labels]
+
+
+def from_features(example: dict[str, Any]) -> tuple[Any, ...]:
+    """`(data,)` or `(data, label)`, from a dict with the keys that TensorFlow Datasets uses."""
+    data, labels = (
+        [example[k] for k in keys if k in example] for keys in (_DATA_KEYS, _LABEL_KEYS)
+    )
+    if len(data) != 1:
+        raise ValueError(
+            f"The dataset gives dicts with the keys {list(example)}. Expected one of "
+            f"{list(_DATA_KEYS)}, and maybe 'label'. Map them to the data, or to (data, labels)."
+        )
+    return (*data, *labels)
+
+
+def classes_of(labels: Any, names: Sequence[str] | None = None) -> Classes | None:
+    """Classes from one number or name per example. Numbers are named by `names`, or themselves."""
+    if labels is None:
+        return None
+    values = to_numpy(labels).reshape(len(labels), -1)
+    if values.shape[1] == 1 and values.dtype.kind in "US":
+        found, numbers = np.unique(values.astype(str).ravel(), return_inverse=True)
+        return Classes(numbers.astype(np.int32), tuple(found.tolist()))
+    if values.shape[1] != 1 or np.any(values % 1) or not 0 <= values.min() <= values.max() < 1e5:
+        raise ValueError("Labels must be one class number, from 0, or one name for each example.")
+    numbers = values.ravel().astype(np.int32)
+    return Classes(numbers, tuple(names or map(str, range(numbers.max() + 1))))

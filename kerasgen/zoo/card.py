@@ -1,0 +1,61 @@
+"""The model card of a saved preset, with the hub's metadata and a sample."""
+
+import importlib.resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerasgen import audio, images, plots
+from kerasgen.models.vqvae import VQVAE
+
+BUNDLED = Path(str(importlib.resources.files("kerasgen_presets")))
+PICTURE, SOUND = "sample.png", "sample.flac"
+
+_CARD = """\
+---
+library_name: keras
+pipeline_tag: {task}
+tags: [kerasgen, {tag}]
+---
+# {family}
+
+A {family} model for kerasgen, with {count:,} weights.
+
+{sample}```python
+from kerasgen import zoo
+
+model = zoo.load("hf://OWNER/REPO")  # Or the path of this folder.
+{use}
+```
+"""
+
+
+def write(model: Any, path: Path, count: int, with_sample: bool) -> None:
+    family, is_audio = type(model).__name__, model.data_kind == "audio"
+    task = "text-to-audio" if is_audio else "unconditional-image-generation"
+    use, sample = "samples = model.sample(16, seed=0)", ""
+    if model.is_vocoder:
+        task, use = "audio-to-audio", "wave = model.vocode(mel, seed=0)"
+    if isinstance(model, VQVAE) and not model.has_prior:
+        use = "codes = model.encode(images)"
+    elif with_sample and is_audio:
+        audio.write(path.with_name(SOUND), _sound(model), model.sample_rate)
+        sample = f"[Listen to a sample.]({SOUND})\n\n"
+    elif with_sample:
+        made = model.sample(16, seed=0)
+        picture = plots.grid(made)
+        is_picture = made.dtype == np.uint8 and made.shape[-1] in (1, 3, 4)
+        images.write(
+            path.with_name(PICTURE), picture if is_picture else plots.heat_map(picture[..., 0])
+        )
+        sample = f"![Samples]({PICTURE})\n\n"
+    fields = {"family": family, "tag": family.lower(), "task": task, "use": use, "sample": sample}
+    path.write_text(_CARD.format(count=count, **fields), encoding="utf-8")
+
+
+def _sound(model: Any) -> np.ndarray:
+    if not model.is_vocoder:
+        return model.sample(4, seed=0).ravel()
+    speech = audio.read(BUNDLED / "diffwave_ljspeech" / SOUND, model.sample_rate)
+    return model.vocode(model.mel(speech), seed=0)

@@ -1,0 +1,190 @@
+"""The commands that use a trained model."""
+
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kerasgen_cli import options
+from kerasgen_cli.startup import import_kerasgen
+
+_DEMO_PRESET = "diffwave_ljspeech"
+_CHUNK_FRAMES = 1024
+
+
+@click.command()
+@click.argument("preset")
+@click.argument("source", metavar="IN", type=options.INPUT)
+@click.option(
+    "-o", "--output", type=options.OUTPUT, required=True, help="A .wav, .flac, .ogg or .mp3 file."
+)
+@options.steps
+@click.option(
+    "--warm-start/--no-warm-start", default=None, help="Start from Griffin-Lim, or noise."
+)
+@click.option("--recipe", help="The recipe of a .npy mel, such as tacotron2, if not the model's.")
+@options.seed
+@options.backend
+def vocode(preset: str, source: Path, output: Path, recipe: str | None, **settings: Any) -> None:
+    """Turn a mel (.npy, in either axis order) or a recording into audio."""
+    _protect(output, source)
+    kerasgen = import_kerasgen()
+    kerasgen.audio.files.require_format(output)
+    model = _load(preset, "vocode")
+    model.tiled_sampler()  # Refuses a model that is no vocoder.
+    if source.suffix.lower() == ".npy":
+        mel = kerasgen.audio.read_mel(source, model.mel_recipe.bands)
+        if recipe:
+            mel = kerasgen.audio.convert_mel(mel, recipe, model.mel_recipe)
+        samples = len(mel) * model.hop
+    else:
+        recording = kerasgen.audio.read(source, model.sample_rate)
+        mel, samples = model.mel(recording), len(recording)
+    mel = kerasgen.audio.mel_checks.as_mel(mel, model.mel_recipe)
+    starts = range(0, len(mel), _CHUNK_FRAMES)
+    chunks = (
+        mel[i : i + _CHUNK_FRAMES] for i in kerasgen.progress.track(starts, "Vocoding", len(starts))
+    )
+    pieces = model.stream(chunks, live=False, **settings)
+    kerasgen.audio.write(output, _first(samples, pieces), model.sample_rate)
+    click.echo(f"Wrote {output} ({samples / model.sample_rate:.1f} s)")
+
+
+@click.command()
+@click.argument("preset")
+@click.option("-n", "--count", type=click.IntRange(1), default=16, show_default=True)
+@options.for_samples
+def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **settings: Any) -> None:
+    """Generate images or audio."""
+    model = _load(preset, "sample")
+    _require_output(model, output)
+    made = model.sample(count, labels=_take_turns(model, labels, count), **_given(model, settings))
+    _write_samples(model, made, output)
+
+
+@click.command()
+@click.argument("preset")
+@click.argument("source", metavar="IMAGE", type=options.INPUT)
+@click.argument("mask", type=options.INPUT)
+@click.option("-n", "--count", type=click.IntRange(1), default=1, show_default=True)
+@options.for_samples
+def inpaint(
+    preset: str,
+    source: Path,
+    mask: Path,
+    count: int,
+    output: Path,
+    labels: tuple[str, ...],
+    **settings: Any,
+) -> None:
+    """Redraw IMAGE where the picture MASK is white. Both have the model's size."""
+    _protect(output, source, mask)
+    model, read = _load(preset, "inpaint"), import_kerasgen().images.read
+    _require_output(model, output)
+    black, white = model.value_range
+    image = read(source, model.image_shape[-1])
+    image = image if (black, white) == (0, 255) else black + image / 255 * (white - black)
+    images = model.inpaint(
+        image[None].repeat(count, axis=0),
+        read(mask, 1, background="black")[..., 0] > 127,
+        labels=_take_turns(model, labels, count),
+        **_given(model, settings),
+    )
+    _write_samples(model, images, output)
+
+
+@click.command()
+@click.argument("preset")
+@click.argument("output", metavar="OUT", type=options.OUTPUT)
+@options.sampler
+@options.steps
+@options.guidance
+@options.temperature
+@click.option("--warm-start/--no-warm-start", default=None, help="For a vocoder.")
+def export(preset: str, output: Path, **settings: Any) -> None:
+    """Write the whole generation loop as a SavedModel, or as ONNX if OUT ends in .onnx."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    model = _load(preset, "export")
+    format = "onnx" if output.suffix.lower() == ".onnx" else "tf_saved_model"
+    for path in model.export(output, format, **_given(model, settings)):
+        click.echo(f"Wrote {path}, and checked it against the live model")
+
+
+@click.command()
+@click.option(
+    "-o", "--output", type=options.OUTPUT, default="demo", show_default=True, help="A folder."
+)
+@options.backend
+def demo(output: Path) -> None:
+    """Vocode a short mel, and draw the spectrogram of the result."""
+    kerasgen = import_kerasgen()
+    model = kerasgen.zoo.load(_DEMO_PRESET)
+    mel = kerasgen.audio.read_mel(kerasgen.zoo.folder(_DEMO_PRESET) / "demo_mel.npy", 80)
+    wave = model.vocode(mel, seed=0)
+    kerasgen.audio.write(output / "demo.wav", wave, model.sample_rate)
+    kerasgen.images.write(output / "demo.png", kerasgen.plots.spectrogram(model.mel(wave)))
+    click.echo(f"Wrote {output / 'demo.wav'} and {output / 'demo.png'}")
+
+
+def _load(preset: str, method: str) -> Any:
+    model = import_kerasgen().zoo.load(preset)
+    if not hasattr(model, method):
+        raise ValueError(f"{preset} is a {type(model).__name__}, which cannot {method}.")
+    return model
+
+
+def _given(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user set, all of which `model` must take."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name in given.keys() - {"seed", *model.settings}:
+        raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(model).__name__}.")
+    return given
+
+
+def _take_turns(model: Any, labels: tuple[str, ...], count: int) -> Any:
+    if not labels:
+        return None
+    names = model.class_names or ()
+    parsed = [int(text) if text.isdecimal() and text not in names else text for text in labels]
+    numbers = [model.as_labels(label, 1)[0] for label in parsed]
+    return [numbers[i % len(numbers)] for i in range(count)]
+
+
+def _protect(output: Path, *inputs: Path) -> None:
+    if output.exists() and any(output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is also an input. Choose another output.")
+
+
+def _first(count: int, pieces: Iterator[Any]) -> Iterator[Any]:
+    for piece in pieces:
+        yield piece[: max(count, 0)]
+        count -= len(piece)
+
+
+def _require_output(model: Any, output: Path) -> None:
+    kerasgen = import_kerasgen()
+    if not output.suffix:
+        kerasgen.files.require_new_folder(output)
+    else:
+        (kerasgen.images if model.data_kind == "images" else kerasgen.audio.files).require_format(
+            output
+        )
+
+
+def _write_samples(model: Any, samples: Any, output: Path) -> None:
+    kerasgen = import_kerasgen()
+    if model.data_kind == "images":
+        write, join, suffix = kerasgen.images.write, kerasgen.plots.grid, ".png"
+    else:
+        write = functools.partial(kerasgen.audio.write, sample_rate=model.sample_rate)
+        join, suffix = iter, ".wav"
+    if output.suffix:
+        write(output, join(samples))
+    else:
+        with kerasgen.files.atomic(output) as folder:
+            for index, sample in enumerate(samples):
+                write(folder / f"{index:05}{suffix}", sample)
+    click.echo(f"Wrote {output}")

@@ -1,0 +1,53 @@
+"""Options that several commands share."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(path_type=Path)
+
+
+def _set_backend(_context: click.Context, _option: click.Parameter, name: str | None) -> None:
+    if name:
+        os.environ["KERAS_BACKEND"] = name
+
+
+backend = click.option(
+    "--backend",
+    type=click.Choice(["tensorflow", "jax", "torch"]),
+    callback=_set_backend,
+    expose_value=False,
+    help="The Keras backend. By default KERAS_BACKEND, or TensorFlow.",
+)
+seed = click.option("--seed", type=int, help="The same seed gives the same result.")
+steps = click.option("--steps", type=int, help="Diffusion steps, if not the model's default.")
+sampler = click.option(
+    "--sampler", type=click.Choice(["dpm++", "ddim", "ddpm"]), help="For diffusion."
+)
+guidance = click.option(
+    "--guidance-scale", type=float, help="The strength of a diffusion model's labels."
+)
+temperature = click.option("--temperature", type=float, help="Below 1 tames a pixel model.")
+labels = click.option(
+    "--label",
+    "--class",
+    "labels",
+    multiple=True,
+    help="A class, by name or number. Several take turns.",
+)
+
+
+def for_samples(command: Any) -> Any:
+    output = click.option(
+        "-o",
+        "--output",
+        type=OUTPUT,
+        required=True,
+        help="One picture or audio file for all, or a new folder.",
+    )
+    for option in (backend, seed, temperature, guidance, steps, sampler, labels, output):
+        command = option(command)
+    return command

@@ -1,0 +1,131 @@
+"""The commands that take data."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kerasgen_cli import options
+from kerasgen_cli.startup import import_kerasgen
+
+_INTERRUPTED = 130
+
+
+def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d*)(?:x([1-9]\d*))?", text)):
+        raise click.BadParameter("Expected a side, such as 32, or HEIGHTxWIDTH, such as 32x48.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _parse_settings(
+    _context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]
+) -> Any:
+    settings = {}
+    for name, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise click.BadParameter(f"Expected NAME=VALUE, not {name!r}.")
+        try:
+            settings[name] = json.loads(text)
+        except ValueError:
+            settings[name] = text
+    return settings
+
+
+@click.command()
+@click.argument("arguments", metavar="FAMILY DATA", nargs=-1, required=True)
+@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The run's folder.")
+@click.option("--from", "preset", help="A preset to fine-tune. FAMILY may then be left out.")
+@click.option("--steps", type=int, help="Stop after this many batches.")
+@click.option("--epochs", type=int, help="Stop after this many passes over the data.")
+@click.option("--minutes", type=float, help="Stop after this long.  [default: 15]")
+@click.option(
+    "--size", callback=_parse_size, help="Of the images: 32, or 32x48 for height x width."
+)
+@click.option("--no-labels", is_flag=True, help="Do not take sub-folders or labels for classes.")
+@click.option("--flip", is_flag=True, help="Also train on mirrored images.")
+@click.option("--batch-size", type=int, help="Over all devices together.")
+@click.option("--learning-rate", type=float, help="By default 0.002, or 0.0005 with --from.")
+@click.option("--validation-split", type=float, default=0.05, show_default=True)
+@click.option("--save-seconds", type=float, default=60, show_default=True)
+@click.option("--tensorboard", is_flag=True, help="Write TensorBoard's logs to RUN/logs.")
+@click.option("--all-devices", is_flag=True, help="Use every device and process at hand.")
+@click.option(
+    "--set",
+    "config",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_parse_settings,
+    help="An argument of the family's class, such as widths=[64,128].",
+)
+@options.seed
+@options.backend
+def train(
+    arguments: tuple[str, ...],
+    output: Path,
+    no_labels: bool,
+    flip: bool,
+    tensorboard: bool,
+    all_devices: bool,
+    config: dict[str, Any],
+    **given: Any,
+) -> None:
+    """Train on DATA: a folder, a .npy or .npz file, or tfds:NAME. The same command resumes.
+
+    FAMILY is ddpm, vqvae, pixelcnn, pixelrnn, multiscale or diffwave.
+    """
+    if len(arguments) not in ((1, 2) if given["preset"] else (2,)):
+        raise click.UsageError("Expected FAMILY and DATA, or DATA and --from PRESET.")
+    family, data = (None, *arguments)[-2:]
+    kerasgen = import_kerasgen()
+    import keras
+
+    config = {name: value for name, value in given.items() if value is not None} | config
+    if no_labels:
+        config["num_classes"] = None
+    if flip:
+        config["augment"] = keras.layers.RandomFlip("horizontal")
+    if tensorboard:
+        config["callbacks"] = [keras.callbacks.TensorBoard(os.fspath(output / "logs"))]
+    try:
+        with kerasgen.all_devices() if all_devices else contextlib.nullcontext():
+            kerasgen.train(family, data, output, **config)
+    except KeyboardInterrupt as interruption:
+        click.echo(f"Stopped. {interruption}", err=True)
+        raise SystemExit(_INTERRUPTED) from None
+    click.echo(f"Wrote {output}")
+
+
+@click.command()
+@click.argument("preset")
+@click.argument("data")
+@click.option("-n", "--count", type=int, default=256, show_default=True, help="Examples to use.")
+@click.option(
+    "--features", type=options.INPUT, help="A .keras feature extractor for the set distances."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@options.seed
+@options.backend
+def evaluate(
+    preset: str, data: str, count: int, features: Path | None, as_json: bool, seed: int | None
+) -> None:
+    """Score a model on held-out DATA, which is given as for `train`."""
+    kerasgen = import_kerasgen()
+    import keras
+
+    extractor = None
+    if features:
+        network = keras.saving.load_model(features, compile=False, safe_mode=True)
+        extractor = kerasgen.metrics.Features(features.stem, network.predict_on_batch)
+    model = kerasgen.zoo.load(preset)
+    figures = kerasgen.metrics.evaluate(model, data, count, features=extractor, seed=seed or 0)
+    if as_json:
+        click.echo(json.dumps(figures))
+        return
+    for name, value in figures.items():
+        click.echo(f"{name:{max(map(len, figures))}}  {value:.5g}")

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.spatial
+import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kerasgen import metrics
+
+pytestmark = pytest.mark.once
+
+
+@given(st.integers(0, 99), st.integers(1, 6))
+def test_set_distances_match_their_textbook_forms(seed, width):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(20, width)), random.normal(1, 2, (15, width))
+    first, second = (np.atleast_2d(np.cov(x.T)) for x in (a, b))
+    trace = np.trace(first + second - 2 * scipy.linalg.sqrtm(first @ second).real)
+    assert metrics.frechet_distance(a, b) == pytest.approx(
+        np.sum((a.mean(0) - b.mean(0)) ** 2) + trace
+    )
+
+    def kernel(xs, ys):
+        return np.mean([(x @ y / width + 1) ** 3 for x in xs for y in ys if x is not y])
+
+    xs, ys = list(a), list(b)
+    assert metrics.kernel_distance(a, b) == pytest.approx(
+        kernel(xs, xs) + kernel(ys, ys) - 2 * kernel(xs, ys)
+    )
+
+
+def test_nearest_distances_match_a_tree_search():
+    a, b = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    assert metrics.nearest_distance(a, b) == pytest.approx(
+        scipy.spatial.KDTree(b).query(a)[0].mean()
+    )
+    assert metrics.nearest_distance(a) == pytest.approx(
+        scipy.spatial.KDTree(a).query(a, [2])[0].mean()
+    )
+
+
+def test_closed_forms():
+    assert metrics.psnr(np.uint8([0, 255]), np.uint8([255, 0])) == 0
+    assert metrics.psnr([0.0, 0.0], [25.5, -25.5]) == pytest.approx(20)
+    assert metrics.codebook_usage([[0, 3], [3, 3]], 8) == 0.25
+    wave = tiny.WAVES[0]
+    assert metrics.mel_distance(wave, wave / 2, tiny.RECIPE) == pytest.approx(np.log(2), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "figure"),
+    [
+        ("ddpm", "bits per dimension (estimated bound)"),
+        ("pixelcnn", "Fréchet distance (8 x 8 pixels)"),
+        ("vqvae", "PSNR"),
+        ("diffwave_fast", "mel distance"),
+        ("diffwave_labels", "kernel distance (coarse mel)"),
+    ],
+)
+def test_every_family_is_evaluated(name, figure):
+    model = tiny.CASES[name]()
+    figures = metrics.evaluate(model, tiny.examples(model), count=3)
+    assert figures["examples"] == 3 and np.isfinite(figures[figure])
+
+
+def test_any_extractor_is_named_beside_its_figures():
+    model, features = (
+        tiny.CASES["pixelrnn"](),
+        metrics.Features("mean", lambda x: x.mean(axis=(1, 2))),
+    )
+    figures = metrics.evaluate(model, tiny.IMAGES, features=features)
+    assert figures["bits per dimension"] == pytest.approx(model.bits_per_dim(tiny.IMAGES).mean())
+    pair = (x.mean(axis=(1, 2)) for x in (tiny.IMAGES, model.sample(8, seed=0)))
+    assert figures["Fréchet distance (mean)"] == pytest.approx(metrics.frechet_distance(*pair))
