@@ -64,12 +64,12 @@ class Shuffled(StepBatches):
         self.arrays, self.count = arrays, len(arrays[0])
         batch_size = min(batch_size, self.count + -self.count % replicas.count())
         self.per_pass = -(-self.count // batch_size)
-        self.order: tuple[int, np.ndarray] = (-1, np.arange(0))
+        self.order: tuple[int, np.ndarray] = (-1, np.arange(self.count))
         super().__init__(batch_size, batches or self.per_pass, **stream)
 
     def batch_at(self, step: int) -> tuple[np.ndarray, ...]:
         number, index = divmod(step, self.per_pass)
-        if self.order[0] != number:
+        if self.order[0] != number and self.first_step is not None:
             self.order = number, np.random.default_rng([self.seed, number]).permutation(self.count)
         rows = self.order[1].take(np.arange(self.batch_size) + index * self.batch_size, mode="wrap")
         return tuple(array[rows] for array in self.arrays)

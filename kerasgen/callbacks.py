@@ -2,6 +2,7 @@
 
 import math
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -106,7 +107,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._require(math.isfinite(logs["loss"]))
-        if time.monotonic() - self._saved_at >= self.seconds:
+        if replicas.from_first_process([time.monotonic() - self._saved_at])[0] >= self.seconds:
             self._save()
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -118,6 +119,9 @@ class Checkpoint(keras.callbacks.Callback):
         if replicas.process()[0] == 0:
             (self.whole or trained).save(self.path)
             self.after_save()
+        else:  # Reading a variable can need every process, so all go through the motions.
+            with tempfile.TemporaryDirectory() as folder:
+                (self.whole or trained).save(Path(folder, "unused.keras"))
         self._saved_at = time.monotonic()
 
     def _require(self, finite: bool) -> None:

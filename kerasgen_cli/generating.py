@@ -34,7 +34,6 @@ def vocode(preset: str, source: Path, output: Path, recipe: str | None, **settin
     kerasgen = import_kerasgen()
     kerasgen.audio.files.require_format(output)
     model = _load(preset, "vocode")
-    model.tiled_sampler()  # Refuses a model that is no vocoder.
     if source.suffix.lower() == ".npy":
         mel = kerasgen.audio.read_mel(source, model.mel_recipe.bands)
         if recipe:
@@ -131,8 +130,11 @@ def demo(output: Path) -> None:
 
 def _load(preset: str, method: str) -> Any:
     model = import_kerasgen().zoo.load(preset)
-    if not hasattr(model, method):
-        raise ValueError(f"{preset} is a {type(model).__name__}, which cannot {method}.")
+    if not hasattr(model, method) or (method, model.is_vocoder) in (
+        ("sample", True),
+        ("vocode", False),
+    ):
+        raise ValueError(f"{preset} cannot {method}. `kerasgen info` says what it is for.")
     return model
 
 

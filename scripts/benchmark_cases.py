@@ -1,123 +1,191 @@
-"""The benchmark's work. Each function yields (size, work, how many such calls make up the job)."""
+"""The benchmark's work on our side. Each function sets up, and then yields a `Job` per size."""
 
-import functools
 import math
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import benchmark_peers as peers
 import numpy as np
+from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs, speech
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
-FRAMES_PER_SECOND = 22050 / 256
+FOLDER = tempfile.TemporaryDirectory()
 
 
-def load(name):
+def load(name, **overrides):
     from kerasgen import zoo
 
-    return zoo.load(name)
+    return zoo.load(name, **overrides)
 
 
-def speech(seconds):
-    mel = np.load(Path(__file__).resolve().parent.parent / "zoo/diffwave_ljspeech/demo_mel.npy")
-    return np.resize(mel, (round(seconds * FRAMES_PER_SECOND), 80)).astype(np.float32)
+def exported(model, format):
+    """The export's main function. Its load time includes exporting and checking it."""
+    (path,) = model.export(Path(FOLDER.name, "export"), format)
+    if format == "onnx":
+        import onnxruntime
 
-
-def vocoder():
-    model = load("diffwave_ljspeech")
-    for seconds in (2, 60):
-        yield f"{seconds} s", functools.partial(model.vocode, speech(seconds)), 1
-
-
-def vocoder_export():
+        session = onnxruntime.InferenceSession(path)
+        return lambda **inputs: session.run(None, inputs)
     import tensorflow as tf
 
-    with tempfile.TemporaryDirectory() as folder:
-        load("diffwave_ljspeech").export(folder)
-        serve = tf.saved_model.load(folder).signatures["serving_default"]
-        for seconds in (2, 60):
-            yield f"{seconds} s", functools.partial(serve, mel=speech(seconds)[None], seed=0), 1
+    return tf.saved_model.load(path).signatures["serving_default"]
+
+
+def command(*arguments):
+    return partial(subprocess.run, arguments, cwd=FOLDER.name, check=True)
+
+
+def vocoder(format=None):
+    model = load("diffwave_ljspeech")
+    serve = format and exported(model, format)
+    for seconds in (2, 10, 60):
+        mel, seed = speech(seconds), np.array(0, np.int32)
+        work = partial(serve, mel=mel[None], seed=seed) if serve else partial(model.vocode, mel)
+        yield Job(f"{seconds} s", work)
 
 
 def vocoder_command():
-    with tempfile.TemporaryDirectory() as folder:
-        for seconds in (2, 60):
-            np.save(Path(folder, "mel.npy"), speech(seconds))
-            command = ["kerasgen", "vocode", "diffwave_ljspeech", "mel.npy", "-o", "out.wav"]
-            yield (
-                f"{seconds} s",
-                functools.partial(subprocess.run, command, cwd=folder, check=True),
-                1,
-            )
+    for seconds in (2, 60):
+        np.save(Path(FOLDER.name, "mel.npy"), speech(seconds))
+        yield Job(
+            f"{seconds} s",
+            command("kerasgen", "vocode", "diffwave_ljspeech", "mel.npy", "-o", "out.wav"),
+        )
 
 
-def base(side):
-    import peers
-
-    _, predict, ours = peers.diffwave_pair("base")
-    mel = np.random.default_rng(0).random((round(2 * FRAMES_PER_SECOND), 80), np.float32)
-    yield "2 s", lambda: predict(mel, fast=True) if side == "peer" else ours.vocode(mel), 1
+def first_streamed_audio():
+    model = load("diffwave_ljspeech")
+    yield Job("0.5 s of mel", lambda: next(model.stream([speech(0.5)])))
 
 
-def unet_step():
-    model = load("ddpm_cifar10")
-    for count in (1, 16):
-        x = np.random.default_rng(0).standard_normal((count, 32, 32, 3), np.float32)
-        yield f"batch {count}", functools.partial(model.predict_noise, x, 500), 1
+def start_up():
+    import soundfile
+
+    clip, rate = soundfile.read(Path(__file__).parent.parent / "zoo/diffwave_ljspeech/sample.flac")
+    soundfile.write(Path(FOLDER.name, "clip.wav"), np.resize(clip, 5 * rate), rate)
+    yield Job("`kerasgen --help`", command("kerasgen", "--help"))
+    yield Job("`import keras`", command(sys.executable, "-c", "import keras"))
+    yield Job(
+        "`kerasgen vocode`, 5 s",
+        command("kerasgen", "vocode", "diffwave_ljspeech", "clip.wav", "-o", "out.wav"),
+    )
 
 
-def unet_step_peer():
-    import diffusers
-    import torch
+def base():
+    import kerasgen
 
-    unet = diffusers.UNet2DModel.from_pretrained("google/ddpm-cifar10-32")
-    torch.set_grad_enabled(False)
-    for count in (1, 16):
-        yield f"batch {count}", functools.partial(unet, torch.randn(count, 3, 32, 32), 500), 1
+    yield from base_jobs(kerasgen.DiffWave(architecture="base", mel_recipe="lmnt").vocode)
 
 
-def sampling(name, count):
-    yield f"{count} images", functools.partial(load(name).sample, count), 1
+def sampling(name, counts, format=None):
+    model = load(name)
+    serve = format and exported(model, format)
+    for count in counts:
+        inputs = {"count": np.array(count, np.int32), "seed": np.array(0, np.int32)}
+        inputs |= {"labels": np.zeros(1, np.int32)} if model.num_classes else {}
+        yield Job(
+            f"{count} at once", partial(serve, **inputs) if serve else partial(model.sample, count)
+        )
 
 
-def textbook(name, count):
+def sampling_command(name, count):
+    suffix = "wav" if "diffwave" in name else "png"
+    yield Job(
+        f"{count} at once",
+        command("kerasgen", "sample", name, "-n", str(count), "-o", f"out.{suffix}"),
+    )
+
+
+def textbook(name, counts):
     """The textbook loop costs one compiled likelihood pass per value."""
     model = load(name)
     model = getattr(model, "prior", model)
-    labels = 0 if model.num_classes else None
-    images = np.zeros((count, *model.image_shape), np.uint8)
-    work = functools.partial(model.log_prob, images, labels)
-    yield f"{count} images", work, math.prod(model.image_shape)
+    for count in counts:
+        images = np.zeros((count, *model.image_shape), np.uint8)
+        work = partial(model.log_prob, images, 0 if model.num_classes else None)
+        yield Job(f"{count} at once", work, repeats=math.prod(model.image_shape))
 
 
-def pixel_count():
-    from kerasgen import zoo
+def training(make, batches, example, adam=True):
+    import keras
 
-    for side in (28, 56):
-        model = zoo.load("pixelcnn_mnist", image_shape=(side, side, 1))
-        yield f"16 of {side} x {side}", functools.partial(model.sample, 16), 1
+    model = make()
+    model.compile(keras.optimizers.Adam(2e-4) if adam else None)
+    for size in batches:
+        labels = np.zeros(size, np.int32)
+        yield Job(f"batch {size}", partial(model.train_on_batch, example(size, model), labels))
 
 
-def cached_against_textbook(name, count):
-    return {
-        "ours": functools.partial(sampling, name, count),
-        "textbook": functools.partial(textbook, name, count),
+def clips(size, model):
+    samples = model.length or model.network.crop_frames * model.hop
+    return RANDOM.normal(0, 0.1, (size, samples)).astype(np.float32)
+
+
+def pictures(size, model):
+    return RANDOM.integers(256, size=(size, *model.image_shape), dtype=np.uint8)
+
+
+def untrained_base():
+    import kerasgen
+
+    return kerasgen.DiffWave(architecture="base", mel_recipe="lmnt")
+
+
+def quantiser():
+    import keras
+
+    import kerasgen
+
+    for codes in CODEBOOKS:
+        layers = [keras.layers.Dense(VECTORS.shape[-1]), kerasgen.layers.VectorQuantizer(codes)]
+        model = keras.Sequential([keras.Input(VECTORS.shape[1:]), *layers])
+        model.compile("sgd", "mse")
+        yield Job(f"{codes} codes", partial(model.train_on_batch, VECTORS, VECTORS))
+
+
+def generator(name, counts, *others):
+    sides = {
+        "textbook": partial(textbook, name, counts),
+        "export": partial(sampling, name, counts, "tf_saved_model"),
+        "onnx": partial(sampling, name, counts, "onnx"),
+        "command": partial(sampling_command, name, counts[-1]),
     }
+    return {"ours": partial(sampling, name, counts), **{side: sides[side] for side in others}}
 
 
-base_peer = functools.partial(base, "peer")
+def preset_training(name, batches, example):
+    return {"ours": partial(training, partial(load, name), batches, example, adam=False)}
+
+
 CASES = {
+    "diffwave_base": {"peer": peers.base, "ours": base},
     "diffwave_ljspeech": {
-        "peer": base_peer,
+        "peer of": "diffwave_base",
         "ours": vocoder,
-        "export": vocoder_export,
+        "export": partial(vocoder, "tf_saved_model"),
+        "onnx": partial(vocoder, "onnx"),
         "command": vocoder_command,
     },
-    "diffwave_base": {"peer": base_peer, "ours": functools.partial(base, "ours")},
-    "ddpm_cifar10_step": {"peer": unet_step_peer, "ours": unet_step},
-    "ddpm_fashion_mnist": {"ours": functools.partial(sampling, "ddpm_fashion_mnist", 16)},
-    "pixelcnn_mnist": cached_against_textbook("pixelcnn_mnist", 16),
-    "pixelcnn_size": {"ours": pixel_count},
-    "vqvae_cifar10": cached_against_textbook("vqvae_cifar10", 64),
+    "first_streamed_audio": {"ours": first_streamed_audio},
+    "diffwave_digits": generator("diffwave_digits", (1, 16), "export", "command"),
+    "ddpm_cifar10": {"peer": peers.ddpm, **generator("ddpm_cifar10", (1, 16), "export", "command")},
+    "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
+    "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
+    "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16), "textbook", "export"),
+    "vqvae_cifar10": generator("vqvae_cifar10", (1, 64), "textbook", "export"),
+    "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
+    "diffwave_base_training": {
+        "peer": peers.base_training,
+        "ours": partial(training, untrained_base, (1, 4), clips),
+    },
+    "ddpm_cifar10_training": {
+        "peer": peers.ddpm_training,
+        "ours": partial(training, partial(load, "ddpm_cifar10"), (2, 16), pictures),
+    },
+    "diffwave_ljspeech_training": preset_training("diffwave_ljspeech", (24,), clips),
+    "pixelcnn_mnist_training": preset_training("pixelcnn_mnist", (32,), pictures),
+    "vqvae_cifar10_training": preset_training("vqvae_cifar10", (32,), pictures),
+    "start_up": {"command": start_up},
 }

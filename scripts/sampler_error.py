@@ -1,25 +1,52 @@
-"""Print how far each deterministic sampler of `ddpm_cifar10` lands from the exact path.
+"""Print how far our samplers of `ddpm_cifar10`, and diffusers', land from the exact path.
 
     python scripts/sampler_error.py
 
-The error is the RMS distance in grey levels from 200 unclipped DDIM steps on the same noise.
+The error is the RMS distance in grey levels from 200 unclipped DDIM steps of diffusers, on noise
+that nothing was fitted to. That reference is kept in runs/.
 """
 
 import numpy as np
+from benchmark_inputs import ROOT
+from benchmark_peers import STEPS, denoised, unet
 
 from kerasgen import zoo
 
-COUNT, STEPS = 4, (6, 12, 20)
+NOISE = np.random.default_rng(2027).standard_normal((32, 32, 32, 3), np.float32)
+REFERENCE = ROOT / "runs/ddim_200.npy"
+SCHEDULERS = ("UniPCMultistepScheduler", "DPMSolverMultistepScheduler", "DEISMultistepScheduler")
 
-model = zoo.load("ddpm_cifar10")
+model, network = zoo.load("ddpm_cifar10"), unet()
+if not REFERENCE.exists():
+    REFERENCE.parent.mkdir(exist_ok=True)
+    np.save(
+        REFERENCE, denoised(network, NOISE, "DDIMScheduler", "trailing", 200, clip_sample=False)
+    )
+exact = model.to_pixels(np.load(REFERENCE)).clip(0, 255)
 
 
-def sample(sampler: str, spacing: str, steps: int) -> np.ndarray:
-    return model.sample(COUNT, seed=0, sampler=sampler, spacing=spacing, steps=steps, clip=False)
+def show(name: str, steps: int, pixels: np.ndarray) -> float:
+    error = np.sqrt(np.mean(np.square(pixels.clip(0, 255).round() - exact)))
+    print(f"| {name} | {steps} | {error:.1f} |", flush=True)
+    return error
 
 
-exact = sample("ddim", "trailing", 200).astype(float)
-for sampler in ("ddim", "dpm++"):
-    for spacing in ("trailing", "quadratic"):
-        errors = (np.sqrt(np.mean((sample(sampler, spacing, n) - exact) ** 2)) for n in STEPS)
-        print(f"| {sampler} | {spacing} | {' | '.join(f'{e:.1f}' for e in errors)} |", flush=True)
+def peer(name: str, spacing: str, steps: int) -> float:
+    made = model.to_pixels(denoised(network, NOISE, name, spacing, steps))
+    return show(f"diffusers {name.removesuffix('MultistepScheduler')}, {spacing}", steps, made)
+
+
+ours = show("The default", len(model.solver.t), model.sample(noise=NOISE))
+for sampler in ("dpm++", "ddim"):
+    show(
+        f'`"{sampler}"`',
+        12,
+        model.sample(noise=NOISE, sampler=sampler, steps=12, spacing="trailing", clip=False),
+    )
+errors = {
+    (n, s): peer(n, s, STEPS) for n in SCHEDULERS for s in ("trailing", "linspace", "leading")
+}
+best, steps = min(errors, key=errors.get), STEPS
+direction = 1 if errors[best] > ours else -1
+while (peer(*best, steps := steps + direction) > ours) == (direction > 0):
+    pass

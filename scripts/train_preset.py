@@ -1,6 +1,6 @@
 """Train a preset from its recipe, zoo/NAME/recipe.json. Run it again to resume.
 
-    python scripts/train_preset.py NAME --data FOLDER
+    python scripts/train_preset.py NAME --data FOLDER [--scale 10] [--minutes 9]
 
 The run is kept in runs/NAME, and the finished preset is written to runs/NAME/preset.
 """
@@ -8,21 +8,34 @@ The run is kept in runs/NAME, and the finished preset is written to runs/NAME/pr
 import argparse
 import functools
 import json
+import math
 import shutil
-from collections.abc import Callable
+import time
 from pathlib import Path
 
 import keras
 from preset_data import LOADERS
 
 import kerasgen
+from kerasgen.callbacks import Budget, Checkpoint
 
 ROOT = Path(__file__).resolve().parent.parent
 STEPS_PER_EPOCH = 100
-DECAYING_SHARE = 0.6  # The learning rate holds, then falls linearly over this much of the run.
 
 
-def train(recipe: dict, data: Path, run: Path) -> keras.Model:
+class Deadline(keras.callbacks.Callback):
+    """Pauses a run. Unlike a budget in minutes, it leaves the learning rate alone."""
+
+    def __init__(self, minutes: float) -> None:
+        super().__init__()
+        self.moment = time.monotonic() + 60 * minutes
+
+    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+        if time.monotonic() > self.moment:
+            self.model.stop_training = True
+
+
+def train(recipe: dict, data: Path, run: Path, scale: int, deadline: Deadline) -> keras.Model:
     checkpoint = run / "checkpoint.keras"
     if checkpoint.exists():
         model = keras.saving.load_model(checkpoint)
@@ -35,45 +48,40 @@ def train(recipe: dict, data: Path, run: Path) -> keras.Model:
         stages.append((model.fit_prior, model.prior, recipe["prior"]))
     load = functools.cache(functools.partial(LOADERS[recipe["data"]], data))
     for fit, trained, stage in stages:
-        done = int(trained.trained_steps.numpy())
-        if done < stage["steps"]:
-            options = fit_options(stage, done, lambda *_, **__: model.save(checkpoint))
-            fit(*load("train"), validation_data=load("validation"), **options)
-            model.save(checkpoint)
+        steps = scale * stage["steps"]
+        if trained.step_count < steps:
+            fit(
+                *load("train"),
+                validation_data=load("validation"),
+                batch_size=stage["batch_size"],
+                epochs=math.ceil(steps / STEPS_PER_EPOCH),
+                initial_epoch=trained.step_count // STEPS_PER_EPOCH,
+                steps_per_epoch=STEPS_PER_EPOCH,
+                validation_freq=10,
+                callbacks=[
+                    Budget(stage["learning_rate"], steps),
+                    Checkpoint(checkpoint, whole=model),
+                    deadline,
+                ],
+                verbose=2,
+            )
+        if trained.step_count < steps:
+            raise SystemExit(f"Paused at step {trained.step_count} of {steps}.")
     return model
-
-
-def fit_options(stage: dict, done: int, save: Callable[..., None]) -> dict:
-    epochs = stage["steps"] // STEPS_PER_EPOCH
-
-    def learning_rate(epoch: int) -> float:
-        return stage["learning_rate"] * min(1, (1 - (epoch + 0.5) / epochs) / DECAYING_SHARE)
-
-    return {
-        "batch_size": stage["batch_size"],
-        "epochs": epochs,
-        "initial_epoch": done // STEPS_PER_EPOCH,
-        "steps_per_epoch": STEPS_PER_EPOCH,
-        "validation_freq": [*range(10, epochs, 10), epochs],
-        "callbacks": [
-            keras.callbacks.LearningRateScheduler(learning_rate),
-            keras.callbacks.TerminateOnNaN(raise_error=True),
-            keras.callbacks.LambdaCallback(on_epoch_end=save),
-        ],
-        "verbose": 2,
-    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
     parser.add_argument("--data", type=Path, required=True, help="see docs/presets.md")
+    parser.add_argument("--scale", type=int, default=1, help="times the recipe's steps")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="pause after this long")
     args = parser.parse_args()
     recipe = json.loads((ROOT / "zoo" / args.name / "recipe.json").read_text())
     run = ROOT / "runs" / args.name
-    model = train(recipe, args.data, run)
+    model = train(recipe, args.data, run, args.scale, Deadline(args.minutes))
     shutil.rmtree(run / "preset", ignore_errors=True)
-    kerasgen.zoo.save(model, run / "preset", dtype="float16")
+    kerasgen.zoo.save(model, run / "preset", dtype="float16", sample=False)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,18 @@ from kerasgen import zoo
 def without_torchaudio(name):
     """Import a module whose package wants torchaudio, but only to read files."""
     sys.modules["torchaudio"] = stub = types.ModuleType("torchaudio")
-    stub.__version__ = "2.11.0"
+    stub.__version__, stub.transforms = "2.11.0", None
     try:
         return pytest.importorskip(name)
     finally:
         del sys.modules["torchaudio"]
+        # SpeechBrain's lazy modules would import the rest of it when hypothesis looks at them.
+        for key in [
+            k
+            for k, module in sys.modules.items()
+            if "Lazy" in str(type(module).__mro__) and k.startswith("speechbrain")
+        ]:
+            del sys.modules[key]
 
 
 def lmnt_network(architecture="base", channels=None, num_blocks=30):

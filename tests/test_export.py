@@ -2,6 +2,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tiny
 
@@ -41,9 +42,11 @@ def test_the_vocoder_exports_for_any_batch_and_length(tmp_path):
         for m in (mel[None], np.stack([mel[40:90]] * 3), mel[None, 30:31], mel[None, :0])
     ]
     calls = [("serving_default", {"mel": m, "seed": 7}) for m in mels]
-    results = serve(
-        model, tmp_path, [*calls, calls[0], ("serving_default", {"mel": mels[0], "seed": 8})]
-    )
+    calls += [calls[0], ("serving_default", {"mel": mels[0], "seed": 8})]
+    waves = (tiny.WAVES, tiny.WAVES[:1, :100])
+    results = serve(model, tmp_path, calls + [("mel", {"audio": wave}) for wave in waves])
+    for i, wave in enumerate(waves, len(calls)):
+        np.testing.assert_allclose(results[f"{i} mel"], model.mel(wave), atol=2e-3)
     for i in range(3):
         tiny.assert_same_samples(model, results[f"{i} audio"], model.vocode(mels[i], seed=7))
     assert results["3 audio"].shape == (1, 0)
@@ -63,6 +66,7 @@ def test_the_papers_vocoder_exports_with_its_settings(tmp_path):
     ("name", "settings"),
     [
         ("ddpm", {"sampler": "ddpm", "steps": 5}),
+        ("diffwave_labels", {"steps": 4}),
         ("pixelcnn", {"temperature": 0.8}),
         ("pixelrnn", {}),
         ("multiscale", {}),
@@ -82,10 +86,17 @@ def test_generators_export_for_any_count(tmp_path, name, settings):
             ("encode", {"images": tiny.IMAGES}),
             ("decode", {"codes": model.encode(tiny.IMAGES)}),
         ]
+    if name == "pixelcnn":
+        calls += [("log_prob", {"images": tiny.IMAGES, "labels": np.int32(tiny.LABELS)})]
     results = serve(model, tmp_path, calls, **settings)
+    if name == "pixelcnn":
+        expected = model.log_prob(tiny.IMAGES, tiny.LABELS)
+        np.testing.assert_allclose(results["2 log_prob"], expected, rtol=1e-5)
     for i, request in enumerate(requests):
-        tiny.assert_same_samples(model, results[f"{i} images"], model.sample(**request, **settings))
-    assert not np.array_equal(results["0 images"][0], results["1 images"][0])
+        tiny.assert_same_samples(
+            model, results[f"{i} {model.data_kind}"], model.sample(**request, **settings)
+        )
+    assert not np.array_equal(*(results[f"{i} {model.data_kind}"][0] for i in (0, 1)))
     if name == "vqvae":
         np.testing.assert_array_equal(results["2 codes"], model.encode(tiny.IMAGES))
         np.testing.assert_allclose(results["3 images"], model.reconstruct(tiny.IMAGES), atol=1)
@@ -98,3 +109,47 @@ def test_export_refuses_to_replace_files_and_unknown_settings(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(FileExistsError):
         model.export(tmp_path)
+
+
+def onnx(path):
+    session = onnxruntime.InferenceSession(path)
+    return lambda **inputs: session.run(
+        None,
+        {k: np.asarray(v, v.dtype if hasattr(v, "dtype") else np.int32) for k, v in inputs.items()},
+    )[0]
+
+
+@pytest.mark.tensorflow
+def test_the_vocoder_exports_to_onnx_for_any_batch_and_length(tmp_path):
+    model = zoo.load(FIXTURES / "diffwave_fast")
+    run = onnx(*model.export(tmp_path / "vocoder.onnx", "onnx"))
+    for mel in (model.mel(tiny.WAVES[:2]), model.mel(tiny.WAVES.reshape(1, -1))):
+        tiny.assert_same_samples(model, run(mel=mel, seed=3), model.vocode(mel, seed=3))
+
+
+@pytest.mark.once
+def test_the_ddpm_sampler_exports_to_onnx_from_another_backend(tmp_path):
+    model = zoo.load(FIXTURES / "ddpm")
+    run = onnx(*model.export(tmp_path / "ddpm.onnx", "onnx", sampler="ddpm", steps=4))
+    for count in (1, 5):
+        expected = model.sample(count, labels=2, seed=count, sampler="ddpm", steps=4)
+        tiny.assert_same_samples(model, run(count=count, seed=count, labels=[2]), expected)
+
+
+@pytest.mark.tensorflow
+def test_the_vqvaes_two_halves_export_to_onnx(tmp_path):
+    model = zoo.load(FIXTURES / "vqvae")
+    encode, decode = map(onnx, model.export(tmp_path / "vq.onnx", "onnx"))
+    np.testing.assert_array_equal(encode(images=tiny.IMAGES), codes := model.encode(tiny.IMAGES))
+    np.testing.assert_allclose(decode(codes=codes), model.decode(codes), atol=1)
+    with pytest.raises(FileExistsError):
+        model.export(tmp_path / "vq.onnx", "onnx")
+
+
+@pytest.mark.tensorflow
+def test_an_export_that_disagrees_with_the_live_model_is_not_written(tmp_path, monkeypatch):
+    model = zoo.load(FIXTURES / "ddpm")
+    monkeypatch.setattr(type(model), "sample", lambda *_, **__: tiny.IMAGES[:1])
+    with pytest.raises(RuntimeError, match="does not give the live model's result"):
+        model.export(tmp_path / "export", steps=1)
+    assert not list(tmp_path.iterdir())

@@ -34,7 +34,8 @@ class Plan(NamedTuple):
 
     def at(self, step: int | Tensor) -> "Plan":
         """The entries of one step."""
-        return Plan(*(ops.take(column, step) for column in self))
+        on_host = isinstance(step, int | np.integer) and isinstance(self.t, np.ndarray)
+        return Plan(*(column[step] if on_host else ops.take(column, step) for column in self))
 
     @property
     def level(self) -> Level:

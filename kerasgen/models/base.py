@@ -114,14 +114,23 @@ class GenerativeModel(keras.Model):
             raise ValueError(
                 f"{type(self).__name__} has its own loss and metrics. Drop `loss` and `metrics`."
             )
-        # TensorFlow's XLA cannot compile a step in which devices wait for each other.
-        xla = self.prefers_xla and replicas.count() == 1
-        kwargs.setdefault("jit_compile", backend.fit_jit_compile(xla))
-        if kwargs.get("run_eagerly"):
-            kwargs["jit_compile"] = False
-        if optimizer is None:
-            optimizer = optimizers.Muon(global_clipnorm=1.0)
-        super().compile(optimizer=optimizer, **kwargs)
+        with replicas.scope_of(self):
+            # TensorFlow's XLA cannot compile a step in which devices wait for each other.
+            xla = self.prefers_xla and replicas.count() == 1
+            kwargs.setdefault("jit_compile", backend.fit_jit_compile(xla))
+            if kwargs.get("run_eagerly"):
+                kwargs["jit_compile"] = False
+            if optimizer is None:
+                optimizer = optimizers.Muon(global_clipnorm=1.0)
+            super().compile(optimizer=optimizer, **kwargs)
+
+    def _maybe_symbolic_build(self, *args: Any, **kwargs: Any) -> None:
+        # Under a TensorFlow strategy, Keras would build from a batch, which fails across workers.
+        with replicas.scope_of(self):
+            if replicas.summed_copies() == 1:
+                super()._maybe_symbolic_build(*args, **kwargs)
+            elif self.optimizer and not self.optimizer.built:
+                self.optimizer.build(self.trainable_variables)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         config = keras.saving.deserialize_keras_object(config)
@@ -193,7 +202,8 @@ class GenerativeModel(keras.Model):
                         f"`sample_weight` has shape {sample_weight.shape}. Expected one weight "
                         f"per example: ({len(x)},)."
                     )
-            return self.array_arguments(x, y, sample_weight, options, training)
+            with replicas.scope_of(self):
+                return self.array_arguments(x, y, sample_weight, options, training)
         first = x[0] if isinstance(x, keras.utils.PyDataset) else next(iter(x))
         self.check_batch(*unpack(first)[:2])
         if isinstance(first, dict) and hasattr(

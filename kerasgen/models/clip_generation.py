@@ -20,7 +20,7 @@ from kerasgen.models.diffusion_sampler import (
 )
 from kerasgen.models.labelled_model import LabelledModel
 
-_DEFAULT_STEPS = 24
+_DEFAULT_STEPS = 16
 _DENOISING_STEPS = 4
 _INTERPOLATION_LOG_SNR = -1.0
 _NOISE_FRAME = 256
@@ -111,12 +111,12 @@ class ClipGeneration(LabelledModel):
         epsilon = self.in_batches(self.sampling().start, 1, seed)
         level = process.Level(math.sqrt(kept), math.sqrt(1 - kept))
         start = process.add_noise((1 - share) * ends[0] + share * ends[1], epsilon, level)
-        settings = {"sampler": "ddim", **unguided_without(labels, settings)}
+        settings = unguided_without(labels, settings)
         return self._finish(start, t, seed, self.labels_or_none(labels, count), settings)
 
     def sampling(
         self,
-        sampler: str = "ddpm",
+        sampler: str | None = None,
         steps: int | None = None,
         guidance_scale: float | None = None,
         schedule: Sequence[float] | None = None,
@@ -125,8 +125,8 @@ class ClipGeneration(LabelledModel):
         """Resolve the settings that every generation method takes.
 
         Args:
-            sampler: "ddpm" (ancestral), "ddim" or "dpm++".
-            steps: From 1 to T. By default 24.
+            sampler: "dpm++", the default, "ddim", or "ddpm" (ancestral).
+            steps: From 1 to T. By default 16.
             guidance_scale: The strength of labels, if not the model's own.
             schedule: Your own variances for ancestral sampling, smallest first, instead of `steps`.
             first_step: The step that sampling starts from, if not the last.
@@ -137,8 +137,8 @@ class ClipGeneration(LabelledModel):
             steps = _DEFAULT_STEPS if steps is None else steps
             steps = steps if first_step is None else min(steps, total)
             t = samplers.visited_steps(total, steps, "trailing")
-            plan = samplers.named(sampler, t, self._alpha_bars[t])
-        elif steps is None and sampler == "ddpm" and first_step is None:
+            plan = samplers.named(sampler or "dpm++", t, self._alpha_bars[t])
+        elif steps is None and sampler in (None, "ddpm") and first_step is None:
             plan = samplers.short_schedule(network.betas, schedule)
         else:
             raise ValueError("A `schedule` is for `sample`, and sets `steps` and `sampler` itself.")

@@ -14,9 +14,11 @@ from kerasgen import progress
 from kerasgen.backend import Tensor, to_numpy
 from kerasgen.checks import require_choice, require_integer
 from kerasgen.diffusion import bound, process, samplers, schedules
+from kerasgen.diffusion.fitted_solver import FittedSolver
 from kerasgen.models.base import Batch
 from kerasgen.models.diffusion_sampler import (
     START_STREAM,
+    FittedSampling,
     Request,
     Sampling,
     SamplingStep,
@@ -53,6 +55,7 @@ class DDPM(ImageModel):
         clip: Whether "ddim" and "ddpm" sampling keep each estimate of the image within range.
         spacing: Which steps "ddim" and "ddpm" sampling visit: "trailing" or "leading".
         guidance_scale: The default strength of labels. 1 is none, and 0 ignores the label.
+        solver: The config of a `FittedSolver` for these weights. Training discards it.
         network: A built Keras model to use in place of the U-Net. It maps `[x_t, t]`, or
             `[x_t, t, labels]` where label `num_classes` means none, to its `prediction`.
         **kwargs: The fields of `UNetConfig`, such as `widths`, `attention_levels` and `dropout`;
@@ -74,6 +77,7 @@ class DDPM(ImageModel):
         clip: bool = True,
         spacing: str = "trailing",
         guidance_scale: float = 2.0,
+        solver: dict[str, Any] | None = None,
         network: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
@@ -92,6 +96,7 @@ class DDPM(ImageModel):
         self.schedule_name = schedule if isinstance(schedule, str) else None
         self.timesteps, self.prediction, self.variance = len(self.betas), prediction, variance
         self.clip, self.spacing, self.guidance_scale = clip, spacing, guidance_scale
+        self._solver = FittedSolver.from_config(solver) if solver else None
         self.unet_config = None
         if network is None:
             self.unet_config = UNetConfig(**{"widths": default_widths(*image_shape[:2]), **unet})
@@ -107,6 +112,8 @@ class DDPM(ImageModel):
         names = ("timesteps", "prediction", "variance", "clip", "spacing", "guidance_scale")
         config = {**super().get_config(), **{name: getattr(self, name) for name in names}}
         config["schedule"] = self.schedule_name or self.betas.tolist()
+        if self.solver:
+            config["solver"] = self.solver.get_config()
         if self.unet_config is None:
             return {**config, "network": keras.saving.serialize_keras_object(self.network)}
         return {**config, **vars(self.unet_config)}
@@ -114,6 +121,12 @@ class DDPM(ImageModel):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config))
+
+    @property
+    def solver(self) -> FittedSolver | None:
+        """The solver that was fitted to this model, unless the model has changed since."""
+        fits = self._solver and self._solver.shape == self.image_shape and not self.num_classes
+        return self._solver if fits and not self.step_count else None
 
     # Generation.
 
@@ -235,7 +248,7 @@ class DDPM(ImageModel):
 
     def sampling(
         self,
-        sampler: str = "dpm++",
+        sampler: str | None = None,
         steps: int | None = None,
         guidance_scale: float | None = None,
         spacing: str | None = None,
@@ -246,7 +259,8 @@ class DDPM(ImageModel):
         """Resolve the settings that every generation method takes.
 
         Args:
-            sampler: "dpm++" (DPM-Solver++), "ddim", or "ddpm" (ancestral).
+            sampler: "dpm++" (DPM-Solver++), "ddim", or "ddpm" (ancestral). With no
+                setting at all, a model that has a fitted `solver` uses it, and others "dpm++".
             steps: From 1 to T. By default 12, 50 and T, in that order.
             guidance_scale: The strength of labels, if not the model's own.
             spacing: "trailing", "leading" or "quadratic". By default the model's own, and
@@ -256,6 +270,13 @@ class DDPM(ImageModel):
             repeats: Visit each step this often, noising back in between.
             first_step: The step that sampling starts from, if not the last.
         """
+        unset = {sampler, steps, guidance_scale, spacing, clip, first_step} == {None}
+        if unset and repeats == 1 and self.solver:
+            t = self.solver.t.astype(int)
+            step = SamplingStep(self._denoise, self.prediction, None, None)
+            plan = samplers.ddim(t, self.alpha_bars[t])
+            return FittedSampling(self, self.image_shape, plan, step, None, self.solver)
+        sampler = sampler or "dpm++"
         require_choice("sampler", sampler, _DEFAULT_STEPS)
         scale, solver = resolve_guidance(self, guidance_scale), sampler == "dpm++"
         total = self.timesteps if first_step is None else first_step + 1

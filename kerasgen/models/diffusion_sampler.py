@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -12,6 +12,7 @@ from keras import ops
 from kerasgen import noise, progress
 from kerasgen.backend import Tensor
 from kerasgen.diffusion import process, samplers
+from kerasgen.diffusion.fitted_solver import FittedSolver
 from kerasgen.models.labelled_model import LabelledModel
 
 START_STREAM, _FIRST_STEP_STREAM = 0, 1
@@ -86,27 +87,44 @@ class Sampling:
     def states(self, request: Request, start: Tensor = None) -> Iterator[Tensor]:
         """The start, which is noise unless given, and then the state after each step."""
         start = self.start(request.key) if start is None else start
-        run, state = self.model.generation_function(self.step, self.step), State(start, start)
         yield start
+        state, take_step = self._loop(request, start)
         steps = len(self.plan.t)
         for index in progress.track(range(steps), "Denoising", steps):
-            row = samplers.Plan(*(column[index] for column in self.plan))
-            state = run(state, np.int32(index), row, request, self.guidance_scale)
-            yield state.noisy
+            state = take_step(np.int32(index), state)
+            yield state[0]
 
     def result(self, request: Request, start: Tensor = None) -> Tensor:
         return deque(self.states(request, start), maxlen=1)[0]
 
-    def traced_result(self, request: Request, start: Tensor = None) -> Tensor:
+    def traced_result(self, request: Request) -> Tensor:
         """Like `result`, as one loop of the backend's, for export."""
-        start = self.start(request.key) if start is None else start
+        state, take_step = self._loop(request, self.start(request.key))
+        return ops.fori_loop(0, len(self.plan.t), take_step, state)[0]
+
+    def _loop(self, request: Request, start: Tensor) -> tuple[Any, Callable[[Tensor, Any], Any]]:
+        """The first state, which begins with the noisy data, and the step from one to the next."""
         run = self.model.generation_function(self.step, self.step)
-        return ops.fori_loop(
-            0,
-            len(self.plan.t),
-            lambda i, state: run(state, i, self.plan.at(i), request, self.guidance_scale),
-            State(start, start),
-        ).noisy
+        return State(start, start), lambda i, state: run(
+            state, i, self.plan.at(i), request, self.guidance_scale
+        )
+
+
+@dataclass(frozen=True)
+class FittedSampling(Sampling):
+    """Sampling by a `FittedSolver`. Of `plan`, only the steps and their levels count."""
+
+    solver: FittedSolver
+
+    def _loop(self, request: Request, start: Tensor) -> tuple[Any, Callable[[Tensor, Any], Any]]:
+        def take_step(index: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            (noisy, terms), row = state, self.plan.at(index)
+            output = self.step.guided_output(noisy, row.t, None, None)
+            epsilon = process.estimate_noise(self.step.prediction, output, noisy, row.level)
+            return self.solver.advance(terms, index + 1, epsilon)
+
+        compiled = self.model.generation_function
+        return compiled("fitted start", self.solver.begin)(start), compiled("fitted", take_step)
 
 
 def resolve_guidance(model: LabelledModel, scale: float | None) -> np.float32 | None:

@@ -49,7 +49,9 @@ class LabelledModel(GenerativeModel):
             "class_names": self.class_names and list(self.class_names),
         }
 
-    def sampling_function(self, **settings: Any) -> Callable[[noise.Key, Tensor], Tensor]:
+    def sampling_function(
+        self, *args: Any, **settings: Any
+    ) -> Callable[[noise.Key, Tensor], Tensor]:
         """All of `sample` as one function from a key and labels to floats, for export."""
         raise NotImplementedError
 

@@ -174,13 +174,15 @@ class PixelModel(ImageModel):
             images, missing, self._complete(images, missing, seed, labels, temperature)
         )
 
-    def sampling_function(self, **settings: Any) -> Callable[[noise.Key, Tensor], Tensor]:
-        temperature = _as_temperature(settings.get("temperature", 1.0))
+    def sampling_function(
+        self, temperature: float = 1.0, cached: bool = True
+    ) -> Callable[[noise.Key, Tensor], Tensor]:
+        heat = _as_temperature(temperature)
 
         def generate(key: noise.Key, labels: Tensor) -> Tensor:
             blank = ops.zeros((ops.shape(key.samples)[0], *self.image_shape), "float32")
             missing = ops.equal(blank[..., :1], 0)
-            return self.completion_function()(key, labels, blank, missing, temperature)
+            return self.completion_function(cached)(key, labels, blank, missing, heat)
 
         return generate
 

@@ -10,7 +10,7 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor, to_numpy
-from kerasgen.checks import require_choice
+from kerasgen.checks import require_choice, require_integer
 from kerasgen.layers.code_metrics import CodePerplexity, CodeUsage
 from kerasgen.models.base import Batch, is_array, unpack
 from kerasgen.models.image_model import ImageModel
@@ -168,10 +168,16 @@ class VQVAE(ImageModel):
 
     # Generation.
 
-    def sample(self, count: int = 1, **options: Any) -> np.ndarray:
-        """Draw grids from the prior and decode them. The options are `PixelCNN.sample`'s."""
-        self._require_prior()
-        return self.decode(self.prior.sample(count, **options)[..., 0])
+    def sample(
+        self, count: int = 1, *, seed: int | None = None, labels: Any = None, **settings: Any
+    ) -> np.ndarray:
+        """Draw grids from the prior and decode them. The arguments are `PixelCNN.sample`'s."""
+        draw, count = self.sampling_function(**settings), require_integer("count", count, 0)
+
+        def generate(key: noise.Key, labels: Tensor) -> Tensor:
+            return draw(key, self.labels_or_random(key, labels))
+
+        return self.to_output(self.in_batches(generate, count, seed, self.as_labels(labels, count)))
 
     def inpaint(self, images: Any, mask: Any, **options: Any) -> np.ndarray:
         """Redraw the codes that `mask` touches. The options and limits are `PixelCNN.inpaint`'s."""
@@ -189,7 +195,13 @@ class VQVAE(ImageModel):
     def sampling_function(self, **settings: Any) -> Callable[[noise.Key, Tensor], Tensor]:
         self._require_prior()
         draw, decode = self.prior.sampling_function(**settings), self.decoding_function()
-        return lambda key, labels: decode(ops.cast(ops.round(draw(key, labels)[..., 0]), "int32"))
+
+        def generate(key: noise.Key, labels: Tensor) -> Tensor:
+            codes = draw(key, labels)[..., 0]
+            # A NaN from the prior has to reach the result, which is what gets checked.
+            return decode(ops.cast(ops.round(ops.nan_to_num(codes)), "int32")) + 0 * ops.sum(codes)
+
+        return generate
 
     @property
     def has_prior(self) -> bool:

@@ -51,7 +51,9 @@ def test_the_papers_network_learns_the_pitch_that_a_label_asks_for():
 @pytest.mark.jax
 def test_unconditional_samples_cover_the_pitches_of_the_data():
     model = trained(
-        kerasgen.DiffWave(8000, unconditional=True, length=48, **SMALL), tones(96, 48)[0], steps=2500
+        kerasgen.DiffWave(8000, unconditional=True, length=48, **SMALL),
+        tones(96, 48)[0],
+        steps=2500,
     )
     counts = np.bincount(pitches(model.sample(64, seed=0)) + 1, minlength=4)
     assert counts[0] <= 16 and counts[1:].min() >= 8, counts

@@ -59,7 +59,7 @@ def test_the_cifar10_preset_matches_diffusers():
         model = zoo.load("ddpm_cifar10")
     except ConnectionError as error:
         pytest.skip(str(error))
-    folder = zoo.diffusers._download(SOURCE["source"], SOURCE["revision"])
+    folder = zoo.diffusers.download(SOURCE["source"], SOURCE["revision"])
     unet = diffusers.UNet2DModel.from_pretrained(folder, low_cpu_mem_usage=False)
     assert_matches(model, unet, diffusers.DDPMScheduler.from_pretrained(folder))
 

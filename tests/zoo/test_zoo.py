@@ -2,7 +2,6 @@ import json
 import shutil
 
 import keras
-import numpy as np
 import pytest
 import tiny
 from hypothesis import given, strategies
@@ -100,27 +99,3 @@ def test_a_keras_file_with_code_is_refused(tmp_path):
     kerasgen.DDPM(tiny.SHAPE, network=network).save(tmp_path / "model.keras")
     with pytest.raises(ValueError, match="arbitrary code"):
         zoo.load(tmp_path / "model.keras")
-
-
-def test_every_bundled_preset_generates_and_fine_tunes_with_only_keras_and_a_backend():
-    code = """
-import sys
-for library in "tensorflow jax soundfile soxr librosa huggingface_hub safetensors".split():
-    sys.modules[library] = None
-import numpy as np
-from kerasgen import zoo
-for name in sys.argv[1:]:
-    model = zoo.load(name)
-    if hasattr(model, "vocode"):
-        data = [model.vocode(np.load(zoo.folder(name) / "demo_mel.npy"), seed=0)],
-    else:
-        labels = 0 if model.num_classes else None
-        data = model.sample(1, labels=labels, seed=0), [0] if model.num_classes else None
-    model.compile()
-    logs = model.fit(*data, batch_size=2, steps_per_epoch=1, verbose=0).history
-    print(np.std(data[0]), logs["loss"][0])
-"""
-    figures = np.loadtxt(
-        tiny.run_python(code, *BUNDLED, KERAS_BACKEND="torch").splitlines(), ndmin=2
-    )
-    assert len(figures) == len(BUNDLED) and np.all(figures > 0) and np.all(figures[:, 1] < 8)

@@ -1,0 +1,116 @@
+"""The peers' side of the benchmark, as their own examples use them."""
+
+import sys
+import types
+from functools import partial
+
+from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs
+
+CIFAR = "google/ddpm-cifar10-32"
+# The best scheduler and its fewest steps that match our default's error: see sampler_error.py.
+SCHEDULER, SPACING, STEPS = "UniPCMultistepScheduler", "trailing", 13
+
+
+def diffwave():
+    import torch
+
+    sys.modules["torchaudio"] = types.ModuleType("torchaudio")  # Only for its files.
+    from diffwave import inference
+
+    return torch, inference, inference.DiffWave(inference.base_params).to(device())
+
+
+def device():
+    import torch
+
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def base():
+    torch, inference, network = diffwave()
+    inference.models["peer"] = network.eval()
+    yield from base_jobs(
+        lambda mel: inference.predict(torch.tensor(mel.T), "peer", None, device(), True)[0].cpu()
+    )
+
+
+def step(optimizer, loss):
+    optimizer.zero_grad()
+    value = loss()
+    value.backward()
+    optimizer.step()
+    return value.item()
+
+
+def base_training():
+    torch, _, network = diffwave()
+    optimizer = torch.optim.Adam(network.parameters(), 2e-4)
+
+    def loss(size):
+        with device():
+            noise, mel = torch.randn(size, 62 * 256), torch.rand(size, 80, 62)
+            return (network(noise, mel, torch.randint(50, (size,)))[:, 0] - noise).abs().mean()
+
+    for size in (1, 4):
+        yield Job(f"batch {size}", partial(step, optimizer, partial(loss, size)))
+
+
+def unet():
+    import diffusers
+
+    return diffusers.UNet2DModel.from_pretrained(CIFAR).to(device())
+
+
+def denoised(network, noise, name, spacing, steps, **options):
+    """Channels-last images in [-1, 1] units, from channels-last noise."""
+    import diffusers
+    import torch
+
+    scheduler = getattr(diffusers, name).from_pretrained(
+        CIFAR, timestep_spacing=spacing, local_files_only=True, **options
+    )
+    scheduler.set_timesteps(steps)
+    x = torch.tensor(noise, device=device()).permute(0, 3, 1, 2)
+    with torch.no_grad():
+        for t in scheduler.timesteps:
+            x = scheduler.step(network(x, t).sample, t, x).prev_sample
+    return x.permute(0, 2, 3, 1).cpu().numpy()
+
+
+def ddpm():
+    network = unet()
+    for count in (1, 16):
+        noise = RANDOM.standard_normal((count, 32, 32, 3), "float32")
+        yield Job(f"{count} at once", partial(denoised, network, noise, SCHEDULER, SPACING, STEPS))
+
+
+def ddpm_training():
+    import torch
+
+    network = unet().train()
+    optimizer = torch.optim.Adam(network.parameters(), 2e-4)
+
+    def loss(size):
+        with device():
+            noise = torch.randn(size, 3, 32, 32)
+            return (network(noise, torch.randint(1000, (size,))).sample - noise).square().mean()
+
+    for size in (2, 16):
+        yield Job(f"batch {size}", partial(step, optimizer, partial(loss, size)))
+
+
+def quantiser():
+    import torch
+    from vector_quantize_pytorch import VectorQuantize
+
+    x, width = torch.tensor(VECTORS, device=device()), VECTORS.shape[-1]
+
+    def loss(dense, layer):
+        vectors, _, commitment = layer(dense(x))
+        return (vectors - x).square().mean() + commitment
+
+    for codes in CODEBOOKS:
+        dense = torch.nn.Linear(width, width).to(device())
+        layer = VectorQuantize(width, codes, decay=0.99, rotation_trick=False).to(device())
+        optimizer = torch.optim.SGD(dense.parameters(), 0.01)
+        yield Job(f"{codes} codes", partial(step, optimizer, partial(loss, dense, layer)))
