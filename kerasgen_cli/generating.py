@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kerasgen_cli import options
-from kerasgen_cli.startup import import_kerasgen
+from kerasgen_cli.startup import import_kerasgen, keep_compiled_code
 
 _DEMO_PRESET = "diffwave_ljspeech"
 _CHUNK_FRAMES = 1024
@@ -120,7 +120,7 @@ def export(preset: str, output: Path, **settings: Any) -> None:
 def demo(output: Path) -> None:
     """Vocode a short mel, and draw the spectrogram of the result."""
     kerasgen = import_kerasgen()
-    model = kerasgen.zoo.load(_DEMO_PRESET)
+    model = _load(_DEMO_PRESET, "vocode")
     mel = kerasgen.audio.read_mel(kerasgen.zoo.folder(_DEMO_PRESET) / "demo_mel.npy", 80)
     wave = model.vocode(mel, seed=0)
     kerasgen.audio.write(output / "demo.wav", wave, model.sample_rate)
@@ -129,6 +129,7 @@ def demo(output: Path) -> None:
 
 
 def _load(preset: str, method: str) -> Any:
+    keep_compiled_code()
     model = import_kerasgen().zoo.load(preset)
     if not hasattr(model, method) or (method, model.is_vocoder) in (
         ("sample", True),

@@ -1,20 +1,43 @@
 """Imports the package late and quietly, so that `--help` answers at once."""
 
+import contextlib
+import functools
+import gc
 import os
+import platform
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from types import ModuleType
 
 
+@functools.cache
 def import_kerasgen() -> ModuleType:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with _native_stderr_hidden():
-        import kerasgen
+    # The imports make a million lasting objects, which every collection would look through.
+    gc.disable()
+    try:
+        with _native_stderr_hidden():
+            import kerasgen
+    finally:
+        gc.freeze()
+        gc.enable()
     return kerasgen
 
 
-@contextmanager
+def keep_compiled_code() -> None:
+    """Machine code suits one processor and one release, and a home folder may serve many."""
+    kerasgen = import_kerasgen()
+    backend = kerasgen.backend.NAME
+    release = getattr(sys.modules.get(backend), "__version__", "")
+    folder = kerasgen.files.cache_folder() / "compiled" / f"{platform.node()}-{backend}-{release}"
+    with contextlib.suppress(OSError):  # Without a cache it is only slower.
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            kerasgen.backend.keep_compiled_code(folder)
+
+
+@contextlib.contextmanager
 def _native_stderr_hidden() -> Iterator[None]:
     """TensorFlow writes its first lines from C++, before it reads any setting."""
     real = os.dup(2)

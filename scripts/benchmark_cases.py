@@ -178,11 +178,11 @@ CASES = {
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
     "diffwave_base_training": {
         "peer": peers.base_training,
-        "ours": partial(training, untrained_base, (1, 4), clips),
+        "ours": partial(training, untrained_base, (1, 2), clips),
     },
     "ddpm_cifar10_training": {
         "peer": peers.ddpm_training,
-        "ours": partial(training, partial(load, "ddpm_cifar10"), (2, 16), pictures),
+        "ours": partial(training, partial(load, "ddpm_cifar10"), (1, 8), pictures),
     },
     "diffwave_ljspeech_training": preset_training("diffwave_ljspeech", (24,), clips),
     "pixelcnn_mnist_training": preset_training("pixelcnn_mnist", (32,), pictures),

@@ -51,7 +51,7 @@ def base_training():
             noise, mel = torch.randn(size, 62 * 256), torch.rand(size, 80, 62)
             return (network(noise, mel, torch.randint(50, (size,)))[:, 0] - noise).abs().mean()
 
-    for size in (1, 4):
+    for size in (1, 2):
         yield Job(f"batch {size}", partial(step, optimizer, partial(loss, size)))
 
 
@@ -95,7 +95,7 @@ def ddpm_training():
             noise = torch.randn(size, 3, 32, 32)
             return (network(noise, torch.randint(1000, (size,))).sample - noise).square().mean()
 
-    for size in (2, 16):
+    for size in (1, 8):
         yield Job(f"batch {size}", partial(step, optimizer, partial(loss, size)))
 
 

@@ -2,9 +2,11 @@
 
 import functools
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import keras
@@ -176,13 +178,16 @@ def cond(condition: Tensor, then: Callable[[], Any], otherwise: Callable[[], Any
     return ops.cond(condition, then, otherwise)
 
 
-def argmax(values: Tensor) -> Tensor:
-    """Over the last axis. On TensorFlow, `ops.argmax` spends three passes on negative zero."""
-    if NAME != "tensorflow":
-        return ops.argmax(values, axis=-1)
-    import tensorflow as tf
+def keep_compiled_code(folder: Path) -> None:
+    """Have XLA reuse what it compiled in earlier processes. Call it before any computation."""
+    if NAME == "jax":
+        import jax
 
-    return tf.argmax(values, axis=-1, output_type=tf.int32)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    elif NAME == "tensorflow" and "'" not in str(folder):
+        ours = f"--tf_xla_persistent_cache_directory='{folder}'"
+        os.environ["TF_XLA_FLAGS"] = f"{ours} {os.environ.get('TF_XLA_FLAGS', '')}"
 
 
 def to_numpy(value: Any) -> np.ndarray:

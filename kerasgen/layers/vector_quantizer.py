@@ -6,7 +6,8 @@ import keras
 from keras import ops
 
 from kerasgen import noise
-from kerasgen.backend import Tensor, argmax, replicas
+from kerasgen.backend import Tensor, replicas
+from kerasgen.backend.kernels import argmax
 from kerasgen.checks import require_choice, require_integer
 
 _BLOCK = 512  # Distances are held for this many codes at a time.

@@ -42,6 +42,7 @@ class GenerativeModel(keras.Model):
 
     # XLA fuses the many small operations of most families. Large convolutions run faster without.
     prefers_xla = True
+    trains_with_xla = True  # Where `prefers_xla` is for generation alone.
     # The names of the arguments that tune generation, and that an export fixes.
     settings: tuple[str, ...] = ()
 
@@ -116,7 +117,7 @@ class GenerativeModel(keras.Model):
             )
         with replicas.scope_of(self):
             # TensorFlow's XLA cannot compile a step in which devices wait for each other.
-            xla = self.prefers_xla and replicas.count() == 1
+            xla = self.prefers_xla and self.trains_with_xla and replicas.count() == 1
             kwargs.setdefault("jit_compile", backend.fit_jit_compile(xla))
             if kwargs.get("run_eagerly"):
                 kwargs["jit_compile"] = False

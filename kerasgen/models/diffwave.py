@@ -115,6 +115,7 @@ class DiffWave(Vocoding, ClipGeneration):
         self._set_size(channels, num_blocks, dilation_cycle)
         with self.policy_scope():
             network = self._make_network()
+        self.trains_with_xla = architecture == "fast"
         self.default_batch_size = network.batch_size
         self.adopt(network, network.loss_names)
 

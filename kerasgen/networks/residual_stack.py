@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import dilated_conv
 from kerasgen.layers.module import Module
 
 
@@ -39,10 +40,14 @@ class GatedBlock(Module):
 
     def of_padded(self, x: Tensor, local: Tensor) -> Tensor:
         """The block on an input that has its step added, and `dilation` more on each side."""
-        kernel = ops.cast(self.conv.kernel, x.dtype)
-        x = ops.conv(x, kernel, dilation_rate=self.dilation, data_format="channels_last")
-        x = x + ops.cast(self.conv.bias, x.dtype)
-        return self._gate(x if self.local is None else x + self.local(local))
+        x = dilated_conv(x, ops.cast(self.conv.kernel, x.dtype), self.dilation)
+        bias = ops.cast(self.conv.bias, x.dtype)
+        if self.local is None:
+            return self._gate(x + bias)
+        kernel, more = (
+            ops.cast(weight, x.dtype) for weight in (self.local.kernel, self.local.bias)
+        )
+        return self._gate(x + (bias + more) + ops.cast(local, x.dtype) @ kernel)
 
     def _gate(self, x: Tensor) -> Tensor:
         gate, value = ops.split(x, 2, axis=-1)
