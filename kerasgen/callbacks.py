@@ -163,8 +163,8 @@ class Previews(keras.callbacks.Callback):
             return
         self._step, made = model.step_count, self.make()
         stem = f"{self.prefix}{self._step:07}"
-        if made.dtype == np.uint8:
-            images.write(self.folder / f"{stem}.png", plots.grid(made))
+        if model.data_kind == "images":
+            images.write(self.folder / f"{stem}.png", plots.preview(made))
         else:
             audio.write(self.folder / f"{stem}.wav", made.ravel(), model.sample_rate)
         self._due = start + (time.monotonic() - start) / _PREVIEW_SHARE

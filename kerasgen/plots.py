@@ -22,6 +22,12 @@ def grid(images: Any, columns: int | None = None, gap: int = 2) -> np.ndarray:
     return sheet[: len(sheet) - gap, : sheet.shape[1] - gap]
 
 
+def preview(samples: np.ndarray) -> np.ndarray:
+    """A `grid` of any image model's samples. Codes and odd channel counts become a heat map."""
+    is_picture = samples.dtype == np.uint8 and samples.shape[-1] in (1, 3, 4)
+    return grid(samples) if is_picture else heat_map(grid(samples)[..., 0])
+
+
 def heat_map(values: Any) -> np.ndarray:
     """Colour a 2-D array from dark, its least value, to bright, its greatest."""
     values = to_numpy(values)

@@ -81,8 +81,12 @@ def classes_of(labels: Any, names: Sequence[str] | None = None) -> Classes | Non
         return None
     values = to_numpy(labels).reshape(len(labels), -1)
     if values.shape[1] == 1 and values.dtype.kind in "US":
-        found, numbers = np.unique(values.astype(str).ravel(), return_inverse=True)
-        return Classes(numbers.astype(np.int32), tuple(found.tolist()))
+        given = values.astype(str).ravel().tolist()
+        found = sorted(
+            set(given), key=lambda name: (name.isdecimal() * len(name), name)
+        )  # 9, then 10.
+        number_of = {name: number for number, name in enumerate(found)}
+        return Classes(np.array([number_of[name] for name in given], np.int32), tuple(found))
     if values.shape[1] != 1 or np.any(values % 1) or not 0 <= values.min() <= values.max() < 1e5:
         raise ValueError("Labels must be one class number, from 0, or one name for each example.")
     numbers = values.ravel().astype(np.int32)

@@ -47,12 +47,10 @@ def vocoder(format=None):
 
 
 def vocoder_command():
-    for seconds in (2, 60):
+    work = command("kerasgen", "vocode", "diffwave_ljspeech", "mel.npy", "-o", "out.wav")
+    for seconds in (2, 360, 3600):
         np.save(Path(FOLDER.name, "mel.npy"), speech(seconds))
-        yield Job(
-            f"{seconds} s",
-            command("kerasgen", "vocode", "diffwave_ljspeech", "mel.npy", "-o", "out.wav"),
-        )
+        yield Job(f"{seconds} s", work, warm_already=seconds > 2)
 
 
 def first_streamed_audio():
@@ -74,9 +72,7 @@ def start_up():
 
 
 def base():
-    import kerasgen
-
-    yield from base_jobs(kerasgen.DiffWave(architecture="base", mel_recipe="lmnt").vocode)
+    yield from base_jobs(untrained_base().vocode)
 
 
 def sampling(name, counts, format=None):

@@ -8,7 +8,7 @@ from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs
 
 CIFAR = "google/ddpm-cifar10-32"
 # The best scheduler and its fewest steps that match our default's error: see sampler_error.py.
-SCHEDULER, SPACING, STEPS = "UniPCMultistepScheduler", "trailing", 13
+SCHEDULER, SPACING, STEPS = "UniPCMultistepScheduler", "trailing", 15
 
 
 def diffwave():

@@ -8,12 +8,13 @@ that nothing was fitted to. That reference is kept in runs/.
 
 import numpy as np
 from benchmark_inputs import ROOT
-from benchmark_peers import STEPS, denoised, unet
+from benchmark_peers import denoised, unet
 
 from kerasgen import zoo
 
 NOISE = np.random.default_rng(2027).standard_normal((32, 32, 32, 3), np.float32)
 REFERENCE = ROOT / "runs/ddim_200.npy"
+STEPS = 13  # All schedulers are tried with this many, and the best with more or fewer.
 SCHEDULERS = ("UniPCMultistepScheduler", "DPMSolverMultistepScheduler", "DEISMultistepScheduler")
 
 model, network = zoo.load("ddpm_cifar10"), unet()

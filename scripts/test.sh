@@ -15,7 +15,7 @@ ruff check .
 ruff format --check .
 mypy
 
-# Most of the time goes into compiling, on one core, so two lanes run side by side.
+# Most of the time goes into compiling, on one core, so the backends run side by side.
 export OMP_NUM_THREADS=1
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
@@ -23,8 +23,8 @@ run() {
     KERAS_BACKEND=$1 pytest --quiet -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }
 run tensorflow "$@" &
-run jax "$@"
-run torch "$@"
+run jax "$@" &
+run torch "$@" &
 wait
 for backend in tensorflow jax torch; do
     echo "== $backend"

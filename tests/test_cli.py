@@ -6,7 +6,7 @@ import tiny
 from click.testing import CliRunner
 from PIL import Image
 
-from kerasgen import audio, images, zoo
+from kerasgen import audio, images, metrics, zoo
 from kerasgen_cli.main import main
 
 pytestmark = pytest.mark.once
@@ -48,6 +48,9 @@ def test_demo_then_vocode_a_recording_and_both_mel_orders():
         run("vocode", "diffwave_ljspeech", source, "-o", "out.wav", "--seed", 0)
         made = audio.read("out.wav", 22050)[: len(wave)]
         assert tiny.decibels(made, model.vocode(mel, seed=0)[: len(wave)]) > 50
+    np.save("lmnt.npy", audio.RECIPES["lmnt"](wave))
+    run("vocode", "diffwave_ljspeech", "lmnt.npy", "--recipe", "lmnt", "-o", "out.wav")
+    assert metrics.mel_distance(wave, audio.read("out.wav", 22050), model.mel_recipe) < 0.4
     assert "also an input" in run(
         "vocode", "diffwave_ljspeech", "out.wav", "-o", "./out.wav", fails=True
     )

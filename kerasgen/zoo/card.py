@@ -43,12 +43,7 @@ def write(model: Any, path: Path, count: int, with_sample: bool) -> None:
         audio.write(path.with_name(SOUND), _sound(model), model.sample_rate)
         sample = f"[Listen to a sample.]({SOUND})\n\n"
     elif with_sample:
-        made = model.sample(16, seed=0)
-        picture = plots.grid(made)
-        is_picture = made.dtype == np.uint8 and made.shape[-1] in (1, 3, 4)
-        images.write(
-            path.with_name(PICTURE), picture if is_picture else plots.heat_map(picture[..., 0])
-        )
+        images.write(path.with_name(PICTURE), plots.preview(model.sample(16, seed=0)))
         sample = f"![Samples]({PICTURE})\n\n"
     fields = {"family": family, "tag": family.lower(), "task": task, "use": use, "sample": sample}
     path.write_text(_CARD.format(count=count, **fields), encoding="utf-8")

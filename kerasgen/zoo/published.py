@@ -63,7 +63,7 @@ def import_diffwave(path: PathLike, source: str | None = None, **config: Any) ->
         raise ValueError(f"{path} holds no state dict, so it is no DiffWave checkpoint.")
     source = source or _guess_source(state)
     require_choice("source", source, _SOURCES)
-    stem = np.shape(state.get(f"{_their_layers('stack-stem', source)[0]}.bias"))
+    stem = np.shape(state.get(f"{_their_layers('stack-stem', source)[0]}.bias", ()))
     if len(stem) != 1 or not 0 < stem[0] <= 1024:
         raise ValueError(f"{path} lacks the input layer of a DiffWave from {source}.")
     config = {

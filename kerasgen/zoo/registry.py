@@ -55,10 +55,7 @@ def load(
     """
     path = folder(name, revision)
     if is_run := (path / store.RUN_RECORD).exists():
-        store.read_run(path)
-        path = path / store.RUN_CHECKPOINT
-        if not path.exists():
-            raise ValueError(f"{path.parent} has no checkpoint yet. Let the run go on for longer.")
+        path = _latest_of_run(path)
     if path.is_dir():
         return store.load(path, family, overrides)
     if path.suffix != ".keras":
@@ -68,3 +65,10 @@ def load(
     if not (overrides or is_run):
         return model
     return build(type(model), model.get_config(), weights_of(model), overrides)
+
+
+def _latest_of_run(run: Path) -> Path:
+    store.read_run(run)
+    for path in filter(Path.exists, (run / store.RUN_CHECKPOINT, store.preset_in(run))):
+        return path
+    raise ValueError(f"{run} has no checkpoint yet. Let the run go on for longer.")

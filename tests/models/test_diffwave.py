@@ -82,9 +82,8 @@ def test_the_upsampler_is_a_transposed_convolution(stride):
 
 @pytest.mark.once
 @pytest.mark.parametrize("architecture", ["fast", "base"])
-@pytest.mark.parametrize("hop", [200, 256, 275, 300])
-def test_any_hop_trains_and_vocodes(architecture, hop):
-    recipe = audio.MelRecipe(16000, hop)
+def test_an_odd_hop_trains_and_vocodes(architecture):
+    recipe = audio.MelRecipe(16000, hop := 275)
     model = kerasgen.DiffWave(
         architecture=architecture, mel_recipe=recipe, channels=4, num_blocks=2
     )

@@ -147,3 +147,9 @@ def test_any_rate_hop_and_band_count_trains_and_streams(architecture, fields):
     assert np.isfinite(model.fit(list(tiny.WAVES), batch_size=2, verbose=0).history["loss"]).all()
     mel = model.mel(tiny.WAVES.ravel())
     assert sum(map(len, model.stream([mel[:3], mel[3:]], steps=1))) == len(mel) * recipe.hop
+
+
+def test_the_digits_preset_gives_the_stored_audio_on_this_backend():
+    stored = audio.read(kerasgen.zoo.folder("diffwave_digits") / "sample.flac", 8000)
+    made = tiny.preset("diffwave_digits").sample(labels="zero", seed=0)[0]
+    assert tiny.decibels(made, stored[: len(made)]) > 30

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import scipy.fft
+import tiny
+
+import kerasgen
+from kerasgen import zoo
+from kerasgen.diffusion import fitted_solver
+
+
+def test_it_follows_the_exact_path_of_gaussian_images_whose_brightness_and_colour_differ():
+    shape, random = (4, 6, 3), np.random.default_rng(0)
+    variances = np.array([2.0, 0.1, 0.1])
+
+    def scaled(x, gains):
+        return np.float32(scipy.fft.idct(scipy.fft.dct(x, norm="ortho") * gains, norm="ortho"))
+
+    def exact(start, kept):
+        return scaled(start, np.sqrt(kept * variances + 1 - kept))
+
+    def predict_noise(x, kept):
+        return scaled(x, np.sqrt(1 - kept) / (kept * variances + 1 - kept))
+
+    start, other = np.float32(random.normal(size=(2, 8, *shape)))
+    fitted = fitted_solver.fit(start, [0.5], [exact(start, 0.5), exact(start, 1)], predict_noise)
+    solver = fitted_solver.FittedSolver.from_config(fitted.get_config())
+    noisy, terms = solver.begin(other)
+    clean, _ = solver.advance(terms, 1, predict_noise(kerasgen.backend.to_numpy(noisy), 0.5))
+    np.testing.assert_allclose(kerasgen.backend.to_numpy(clean), exact(other, 1), atol=1e-3)
+
+
+@pytest.mark.once
+def test_a_solver_is_saved_with_its_model_until_the_model_changes(tmp_path):
+    solver = fitted_solver.FittedSolver(tiny.SHAPE, np.float32([20]), np.full((2, 2, 18), 0.1))
+    model = kerasgen.DDPM(tiny.SHAPE, solver=solver.get_config(), widths=(8,), timesteps=50)
+    zoo.save(model, tmp_path, sample=False)
+    np.testing.assert_array_equal(zoo.load(tmp_path).sample(seed=0), model.sample(seed=0))
+    assert len(model.trajectory()) == 2 and len(model.trajectory(sampler="dpm++")) == 13
+    assert zoo.load(tmp_path, image_shape=(4, 4, 3)).solver is None
+    assert zoo.load(tmp_path, num_classes=2).solver is None
+    model.compile()
+    model.fit(tiny.IMAGES, verbose=0)
+    assert len(model.trajectory()) == 13 and "solver" not in model.get_config()
+
+
+@pytest.mark.once
+def test_the_default_of_ddpm_cifar10_lands_near_a_long_run():
+    try:
+        model = zoo.load("ddpm_cifar10")
+    except ConnectionError as error:
+        pytest.skip(str(error))
+    error = model.sample(4, seed=7) - model.sample(4, seed=7, steps=30).astype(float)
+    assert np.sqrt(np.mean(error**2)) < 5
