@@ -26,6 +26,10 @@ WARM_SECONDS, MOST_WARM_CALLS = 1.5, 9
 def measure(case: str, side: str) -> None:
     """In the child process: print the figures of each of a case's sizes."""
     if side != "command":
+        if (
+            os.environ["KERAS_BACKEND"] != "tensorflow"
+        ):  # Keras would import it, and swell the peak.
+            sys.modules["tensorflow"] = None
         __import__("torch" if side == "peer" else "kerasgen")
     start = time.perf_counter()
     for job in CASES[case][side]():

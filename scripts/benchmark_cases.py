@@ -165,11 +165,11 @@ CASES = {
         "command": vocoder_command,
     },
     "first_streamed_audio": {"ours": first_streamed_audio},
-    "diffwave_digits": generator("diffwave_digits", (1, 16), "export", "command"),
+    "diffwave_digits": generator("diffwave_digits", (1, 16), "export"),
     "ddpm_cifar10": {"peer": peers.ddpm, **generator("ddpm_cifar10", (1, 16), "export", "command")},
     "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
     "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
-    "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16), "textbook", "export"),
+    "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16)),
     "vqvae_cifar10": generator("vqvae_cifar10", (1, 64), "textbook", "export"),
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
     "diffwave_base_training": {

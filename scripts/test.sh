@@ -20,7 +20,7 @@ export OMP_NUM_THREADS=1
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 run() {
-    KERAS_BACKEND=$1 pytest --quiet -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
+    KERAS_BACKEND=$1 pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }
 run tensorflow "$@" &
 run jax "$@" &

@@ -1,12 +1,18 @@
+import gc
 import os
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow Datasets would look for a cloud's metadata.
+# Nearly all of the time goes into tracing and compiling tiny models, not into running them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+gc.set_threshold(100_000, 20, 100)
 
 import hypothesis
 import keras
 import pytest
+
+import kerasgen
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20)
 hypothesis.settings.load_profile("quick")
@@ -24,6 +30,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["KERASGEN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    kerasgen.backend.keep_compiled_code(tmp_path_factory.mktemp("compiled"))
 
 
 @pytest.fixture(autouse=True)

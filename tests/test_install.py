@@ -13,7 +13,7 @@ MINIMAL = """
 import runpy, sys
 other = {"jax": "torch", "torch": "jax"}[sys.argv.pop(1)]
 for name in (other, "tensorflow", "PIL", "soundfile", "soxr", "huggingface_hub", "librosa",
-             "matplotlib", "safetensors", "click"):
+             "matplotlib", "safetensors", "click", "sklearn", "pandas"):
     sys.modules[name] = None
 sys.path.append(scripts := sys.argv.pop(1))
 runpy.run_path(scripts + "/check_minimal.py")

@@ -171,6 +171,7 @@ class GenerativeModel(keras.Model):
             held_out = self._arguments(*unpack(parts), {"batch_size": batch_size}, training=False)
             packed = tuple(held_out.get(name) for name in ("x", "y", "sample_weight"))
             options["validation_data"] = packed
+            options.setdefault("validation_batch_size", held_out.get("batch_size"))
         return super().fit(**self._arguments(x, y, sample_weight, options, training=True))
 
     def evaluate(

@@ -87,7 +87,7 @@ def test_batches_cover_every_row_and_resume_where_they_stopped():
     whole.on_epoch_end()
     np.testing.assert_equal(whole[0], resumed[0])
     assert not np.array_equal(whole[0][0], first_pass[:4])
-    (crops,) = Crops([np.ones(3), np.zeros(0)], None, 5, 2, None, seed=0, first_step=0)[0]
+    crops, _ = Crops([np.ones(3), np.zeros(0)], None, None, 5, 2, None, seed=0, first_step=0)[0]
     np.testing.assert_equal(crops, [[1, 1, 1, 0, 0]] * 2)
 
 
