@@ -20,21 +20,23 @@ from benchmark_cases import CASES
 
 BACKENDS = ("tensorflow", "jax", "torch")
 RUNNERS = (*BACKENDS, "export", "onnx", "command")
-WARM_SECONDS, MOST_WARM_CALLS = 1.5, 9
+
+
+def _needs_more(warm: list[float]) -> bool:
+    """Up to nine warm calls in 1.5 s, but three if they fit in about 15 s."""
+    return sum(warm) < (10 if len(warm) < 3 else 1.5) and len(warm) < 9
 
 
 def measure(case: str, side: str) -> None:
     """In the child process: print the figures of each of a case's sizes."""
+    if side in ("ours", "textbook") and os.environ["KERAS_BACKEND"] != "tensorflow":
+        sys.modules["tensorflow"] = None  # Keras would import it, and swell the peak.
     if side != "command":
-        if (
-            os.environ["KERAS_BACKEND"] != "tensorflow"
-        ):  # Keras would import it, and swell the peak.
-            sys.modules["tensorflow"] = None
         __import__("torch" if side == "peer" else "kerasgen")
     start = time.perf_counter()
     for job in CASES[case][side]():
         load, times = time.perf_counter() - start, []
-        while len(times) < 2 or (sum(times[1:]) < WARM_SECONDS and len(times) <= MOST_WARM_CALLS):
+        while _needs_more(times[1:]) and not (job.warm_already and times):
             start = time.perf_counter()
             job.work()
             times += [time.perf_counter() - start] * (2 if job.warm_already else 1)
