@@ -11,12 +11,15 @@ import torch
 SCRIPTS = Path(__file__).parent.parent / "scripts"
 MINIMAL = """
 import runpy, sys
-other = {"jax": "torch", "torch": "jax"}[sys.argv.pop(1)]
-for name in (other, "tensorflow", "PIL", "soundfile", "soxr", "huggingface_hub", "librosa",
+if sys.argv.pop(1) == "torch":
+    sys.modules["jax"] = None
+for name in ("tensorflow", "PIL", "soundfile", "soxr", "huggingface_hub", "librosa",
              "matplotlib", "safetensors", "click", "sklearn", "pandas"):
     sys.modules[name] = None
 sys.path.append(scripts := sys.argv.pop(1))
 runpy.run_path(scripts + "/check_minimal.py")
+# PyTorch cannot be hidden like the rest, since SciPy trips over that.
+assert sys.modules.get("jax") is None or "torch" not in sys.modules
 """
 
 

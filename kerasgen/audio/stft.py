@@ -107,15 +107,14 @@ class STFT:
 
     def _by_matrix(self, frames: Any) -> Any:
         """The transform of real frames, or the inverse of (real, imaginary) ones, as a product."""
-        size = self.fft_size
-        # Made in the graph: as constants, the copies of this table would take gigabytes to convert.
-        turns = ops.arange(size, dtype="int32")[:, None] * ops.arange(size // 2 + 1, dtype="int32")
-        angles = ops.cast(turns % size, "float32") * (2 * np.pi / size)
-        basis = ops.concatenate([ops.cos(angles), -ops.sin(angles)], axis=1)
         if not isinstance(frames, tuple):
-            return ops.split(frames @ basis, 2, axis=-1)
-        shares = np.pad(np.full(size // 2 - 1, 2, np.float32), 1, constant_values=1) / size
-        return ops.concatenate([part * shares for part in frames], axis=-1) @ ops.transpose(basis)
+            basis = np.fft.rfft(np.eye(self.fft_size))
+            return ops.split(
+                ops.matmul(frames, np.hstack([basis.real, basis.imag], dtype="f")), 2, -1
+            )
+        bins = np.eye(self.fft_size // 2 + 1)
+        basis = np.fft.irfft(np.vstack([bins, 1j * bins])).astype(np.float32)
+        return ops.matmul(ops.concatenate(frames, axis=-1), basis)
 
     @cached_property
     def _synthesis_window(self) -> np.ndarray:
