@@ -1,0 +1,55 @@
+"""Chooses a model that suits some data."""
+
+from typing import Any
+
+from kerasgen.checks import require_choice
+from kerasgen.models.ddpm import DDPM
+from kerasgen.models.diffwave import DiffWave
+from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
+from kerasgen.models.pixel_model import PixelModel
+from kerasgen.models.vqvae import VQVAE
+from kerasgen.source import Source
+from kerasgen.zoo.weights import build, weights_of
+
+FAMILIES: dict[str, Any] = {
+    "ddpm": DDPM,
+    "vqvae": VQVAE,
+    "pixelcnn": PixelCNN,
+    "pixelrnn": PixelRNN,
+    "multiscale": MultiScalePixelRNN,
+    "diffwave": DiffWave,
+}
+
+
+def family_named(name: str) -> Any:
+    require_choice("family", str(name).lower(), FAMILIES)
+    return FAMILIES[name.lower()]
+
+
+def from_scratch(family: Any, source: Source, config: dict[str, Any]) -> Any:
+    defaults: dict[str, Any] = {}
+    if family is not DiffWave:
+        defaults["image_shape"] = source.form
+    elif "mel_recipe" not in config:
+        defaults["sample_rate"] = source.form
+    if issubclass(family, PixelModel) and not {"levels", "categorical"} & set(config):
+        defaults["mixtures"] = 5
+    if family is not DiffWave or {"length", "num_classes"} & set(config):
+        defaults |= _classes(source, config)
+    try:
+        return family(**{**defaults, **config})
+    except TypeError as error:
+        raise ValueError(f"The settings do not fit a {family.__name__}: {error}") from error
+
+
+def from_preset(preset: Any, source: Source, config: dict[str, Any]) -> Any:
+    """The preset's averaged weights, with the data's classes unless it already has them all."""
+    known = set(source.class_names or [None]) <= set(preset.class_names or ())
+    classes = {} if known or preset.is_vocoder else _classes(source, config)
+    return build(type(preset), preset.get_config(), weights_of(preset), {**classes, **config})
+
+
+def _classes(source: Source, config: dict[str, Any]) -> dict[str, Any]:
+    if {"num_classes", "class_names", "unconditional"} & set(config):
+        return {}
+    return {"class_names": source.class_names}
