@@ -208,9 +208,8 @@ class GenerativeModel(keras.Model):
                 return self.array_arguments(x, y, sample_weight, options, training)
         first = x[0] if isinstance(x, keras.utils.PyDataset) else next(iter(x))
         self.check_batch(*unpack(first)[:2])
-        if isinstance(first, dict) and hasattr(
-            x, "element_spec"
-        ):  # Only TensorFlow takes its text.
+        # Drop a tf.data set's other features here: JAX and PyTorch cannot take its text.
+        if isinstance(first, dict) and hasattr(x, "element_spec"):
             x = x.map(from_features)
         if isinstance(x, Iterator):
             x = (batch for batch in itertools.chain([first], x))
