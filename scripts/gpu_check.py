@@ -1,4 +1,4 @@
-"""Check the presets on a GPU against the CPU, take a training step of each, and time them.
+"""Check the presets on a GPU against the CPU, and take a training step of each, all at once.
 
     python scripts/gpu_check.py [PRESET ...] [--backends jax torch] [--minutes 8]
 
@@ -7,11 +7,13 @@ no GPU it compares the CPU with itself. `benchmark.py` then times the peers on t
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -61,9 +63,7 @@ def measure(name: str, output: Path, reference: Path) -> None:
     made = generate(model, COUNT)
     if not reference.exists():
         return np.save(reference, made)
-    start = time.perf_counter()
-    generate(model, COUNT)
-    seconds, expected = time.perf_counter() - start, np.load(reference).astype(float)
+    expected = np.load(reference).astype(float)
     if made.dtype == np.uint8:
         agreement = f"{np.mean(np.abs(made - expected).max(axis=(1, 2, 3)) <= 1):.0%} of images"
     else:
@@ -74,7 +74,27 @@ def measure(name: str, output: Path, reference: Path) -> None:
     device = getattr(value.device, "device_kind", value.device)
     if str(device).startswith("cuda"):
         device = sys.modules["torch"].cuda.get_device_name()
-    output.write_text(json.dumps([str(device), agreement, f"{seconds:.3g}", *map(str, trains)]))
+    output.write_text(json.dumps([str(device), agreement, *map(str, trains)]))
+
+
+def check(name: str, backend: str, deadline: float) -> list[str]:
+    row, reference = (RESULTS / f"{name}-{backend}.{end}" for end in ("json", "npy"))
+    on_cpu = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "OMP_NUM_THREADS": "2"}
+    on_gpu = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # Or one process takes most of the card.
+    try:
+        for result, settings in ((reference, on_cpu), (row, on_gpu)):
+            if not result.exists():
+                subprocess.run(
+                    [sys.executable, __file__, name, "--child", row, reference],
+                    env={**os.environ, "KERAS_BACKEND": backend, **settings},
+                    timeout=max(deadline - time.monotonic(), 0.1),
+                    check=True,
+                )
+    except subprocess.TimeoutExpired:
+        return [name, backend, "Out of time: run it again"]
+    except subprocess.CalledProcessError:
+        return [name, backend, "Failed"]
+    return [name, backend, *json.loads(row.read_text())]
 
 
 def main() -> None:
@@ -88,27 +108,13 @@ def main() -> None:
         return measure(args.presets[0], *args.child)
     RESULTS.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + 60 * args.minutes
-    print("| Preset | Backend | Device | Agrees with the CPU | Warm, s | Trains | In bfloat16 |")
-    print("|---|---|---|---|---|---|---|")
-    for name in args.presets:
-        for backend in args.backends:
-            row, reference = (RESULTS / f"{name}-{backend}.{end}" for end in ("json", "npy"))
-            for result, hidden in (
-                (reference, {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}),
-                (row, {}),
-            ):
-                if not result.exists():
-                    subprocess.run(
-                        [sys.executable, __file__, name, "--child", row, reference],
-                        env={**os.environ, "KERAS_BACKEND": backend, **hidden},
-                        timeout=max(deadline - time.monotonic(), 1),
-                        check=True,
-                    )
-            print("|", " | ".join([name, backend, *json.loads(row.read_text())]), "|", flush=True)
+    print("| Preset | Backend | Device | Agrees with the CPU | Trains | In bfloat16 |")
+    print("|---|---|---|---|---|---|")
+    cases = itertools.product(args.presets, args.backends)
+    with ThreadPoolExecutor(max(os.cpu_count() // 3, 1)) as pool:
+        for row in pool.map(lambda case: check(*case, deadline), cases):
+            print("|", " | ".join(row), "|", flush=True)
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except subprocess.TimeoutExpired:
-        raise SystemExit("Out of time. Run it again to carry on.") from None
+    main()

@@ -1,6 +1,7 @@
 """The data behind each preset. Validation data always comes out of the training set."""
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,7 @@ LJSPEECH_VALIDATION = (
     *("LJ001-0030", "LJ001-0060", "LJ001-0090"),
     *("LJ002-0160", "LJ003-0180", "LJ010-0062", "LJ021-0165", "LJ042-0176"),
 )
-# Mostly the speaker's own pitch, and some from a man's to a child's.
-SPEEDS = (1, 1, 0.9, 0.925, 0.95, 0.975, 1.025, 1.05, 1.075, 1.1, 0.55, 0.65, 0.78, 1.25)
+LJSPEECH_VARIANTS = 64
 
 
 def ljspeech_paths(root: Path, split: str) -> list[Path]:
@@ -28,18 +28,25 @@ def ljspeech_paths(root: Path, split: str) -> list[Path]:
 
 
 def ljspeech(root: Path, split: str) -> tuple[list[np.ndarray], None]:
-    """Clips without labels. Training clips come at each of `SPEEDS`, with a random tilt."""
+    """Clips without labels. Each training clip comes in `LJSPEECH_VARIANTS` voices."""
     clips = [audio.read(path, LJSPEECH_RATE) for path in ljspeech_paths(root, split)]
     if split != "train":
         return clips, None
-    random = np.random.default_rng(0)
-    varied = []
-    for clip in clips:
-        for speed in SPEEDS:
-            wave = audio.resample(clip, LJSPEECH_RATE * speed, LJSPEECH_RATE)
-            tilt = 0.0 if speed == 1 else float(random.uniform(-0.5, 0.5))
-            varied.append(wave[1:] + tilt * wave[:-1])
-    return varied, None
+    clips *= LJSPEECH_VARIANTS
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(_another_voice, clips, range(len(clips)))), None
+
+
+def _another_voice(clip: np.ndarray, seed: int) -> np.ndarray:
+    """Mostly near the speaker's own, and otherwise from a man's to a child's, on any channel."""
+    random = np.random.default_rng(seed)
+    is_near = random.random() < 0.75
+    speed = random.normal(1, 0.06) if is_near else random.uniform(0.45, 1.4)
+    bandwidth = LJSPEECH_RATE if is_near else random.choice([8000, 16000, LJSPEECH_RATE])
+    wave = audio.resample(clip, round(LJSPEECH_RATE * speed), bandwidth)
+    wave = audio.resample(wave, bandwidth, LJSPEECH_RATE)
+    tilt, gain = random.uniform(-0.3, 0.3, 2), 1 if is_near else 10 ** random.uniform(-1.5, 0)
+    return np.convolve(wave, np.float32([1, *tilt]) * np.float32(gain))
 
 
 def fsdd_clips(root: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
@@ -53,21 +60,20 @@ def fsdd_clips(root: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
 
 
 def fsdd(root: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
-    """Training clips come at five speeds, each after a short pause."""
+    """Training clips come at 15 speeds, each after a short pause."""
     clips, labels = fsdd_clips(root, split)
     if split != "train":
         return clips, labels
-    random, speeds = np.random.default_rng(0), (0.94, 0.97, 1, 1.03, 1.06)
+    random, speeds = np.random.default_rng(0), np.linspace(0.93, 1.07, 15)
     varied = [audio.resample(clip, FSDD_RATE * s, FSDD_RATE) for s in speeds for clip in clips]
     paused = [np.pad(clip, (random.integers(400), 0))[:FSDD_LENGTH] for clip in varied]
     return paused, np.tile(labels, len(speeds))
 
 
-def _split(train: tuple, test: tuple, split: str) -> tuple:
-    if split == "test":
-        return test
-    part = slice(-VALIDATION_IMAGES, None) if split == "validation" else slice(-VALIDATION_IMAGES)
-    return tuple(array[part] for array in train)
+def _split(arrays: tuple, split: str) -> tuple:
+    """`arrays` are the test set, or else the whole training set."""
+    parts = {"validation": slice(-VALIDATION_IMAGES, None), "train": slice(-VALIDATION_IMAGES)}
+    return tuple(array[parts.get(split, slice(None))] for array in arrays)
 
 
 def fashion_mnist(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -78,19 +84,14 @@ def fashion_mnist(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
     def read(name: str, header: int) -> np.ndarray:
         return np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
 
-    train, test = (
-        (
-            read(f"{part}-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28, 1),
-            read(f"{part}-labels-idx1-ubyte.gz", 8),
-        )
-        for part in ("train", "t10k")
-    )
-    return _split(train, test, split)
+    part = "t10k" if split == "test" else "train"
+    x = read(f"{part}-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28, 1)
+    return _split((x, read(f"{part}-labels-idx1-ubyte.gz", 8)), split)
 
 
 def mnist(root: Path, split: str) -> tuple[np.ndarray, None]:
     with np.load(root / "mnist.npz") as data:
-        (grey,) = _split((data["x_train"],), (data["x_test"],), split)
+        (grey,) = _split((data["x_test" if split == "test" else "x_train"],), split)
     return grey[..., None], None
 
 
@@ -103,24 +104,27 @@ def binarised_mnist(root: Path, split: str) -> tuple[np.ndarray, None]:
 
 def labelled_cifar10(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
     """From lossless sheets of 100 x 100 images. Training images also come mirrored."""
-
-    def read(pattern: str) -> np.ndarray:
-        sheets = np.stack([images.read(path) for path in sorted(root.glob(f"cifar10/{pattern}"))])
-        return sheets.reshape(-1, 100, 32, 100, 32, 3).swapaxes(2, 3).reshape(-1, 32, 32, 3)
-
+    part = "test" if split == "test" else "train"
+    sheets = np.stack([images.read(path) for path in sorted(root.glob(f"cifar10/{part}*.webp"))])
+    x = sheets.reshape(-1, 100, 32, 100, 32, 3).swapaxes(2, 3).reshape(-1, 32, 32, 3)
     with np.load(root / "cifar10/labels.npz") as labels:
-        train, test = (read("train_*.webp"), labels["train"]), (read("test.webp"), labels["test"])
-    x, y = _split(train, test, split)
-    return (
-        (np.concatenate([x, x[:, :, ::-1]]), np.concatenate([y, y])) if split == "train" else (x, y)
-    )
+        x, y = _split((x, labels[part]), split)
+    return (np.concatenate([x, x[:, :, ::-1]]), np.tile(y, 2)) if split == "train" else (x, y)
+
+
+def shifted_cifar10(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """Training images also come moved by a pixel each way, which gives them quite other codes."""
+    x, y = labelled_cifar10(root, split)
+    if split != "train":
+        return x, y
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
+    moved = [padded[:, i : i + 32, j : j + 32] for i in range(3) for j in range(3)]
+    return np.concatenate(moved), np.tile(y, len(moved))
 
 
 def cifar10(root: Path, split: str) -> tuple[np.ndarray, None]:
     return labelled_cifar10(root, split)[0], None
 
 
-LOADERS = {
-    loader.__name__: loader
-    for loader in (binarised_mnist, cifar10, fashion_mnist, fsdd, labelled_cifar10, ljspeech, mnist)
-}
+_LOADERS = (binarised_mnist, cifar10, fashion_mnist, fsdd, ljspeech, mnist, shifted_cifar10)
+LOADERS = {loader.__name__: loader for loader in (*_LOADERS, labelled_cifar10)}

@@ -1,8 +1,9 @@
 """Train a preset from its recipe, zoo/NAME/recipe.json. Run it again to resume.
 
-    python scripts/train_preset.py NAME --data FOLDER [--scale 10] [--minutes 9]
+    python scripts/train_preset.py NAME --data FOLDER [--within MINUTES]
 
-The run is kept in runs/NAME, and the finished preset is written to runs/NAME/preset.
+Each stage starts from the last one's averaged weights, and is kept in runs/NAME/stage_N. The
+finished preset is written to runs/NAME/preset, with a recipe of the steps that were really taken.
 """
 
 import argparse
@@ -11,77 +12,89 @@ import json
 import math
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
 from preset_data import LOADERS
 
 import kerasgen
+from kerasgen import zoo
 from kerasgen.callbacks import Budget, Checkpoint
+from kerasgen.zoo.weights import weights_of
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS_PER_EPOCH = 100
+STEPS_PER_EPOCH = 500
 
 
-class Deadline(keras.callbacks.Callback):
-    """Pauses a run. Unlike a budget in minutes, it leaves the learning rate alone."""
-
-    def __init__(self, minutes: float) -> None:
-        super().__init__()
-        self.moment = time.monotonic() + 60 * minutes
-
-    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
-        if time.monotonic() > self.moment:
-            self.model.stop_training = True
-
-
-def train(recipe: dict, data: Path, run: Path, scale: int, deadline: Deadline) -> keras.Model:
-    checkpoint = run / "checkpoint.keras"
-    if checkpoint.exists():
-        model = keras.saving.load_model(checkpoint)
-    else:
-        keras.utils.set_random_seed(0)
-        model = getattr(kerasgen, recipe["family"])(**recipe["model"])
-        model.compile()
-    stages = [(model.fit, model, recipe)]
-    if "prior" in recipe:
-        stages.append((model.fit_prior, model.prior, recipe["prior"]))
-    load = functools.cache(functools.partial(LOADERS[recipe["data"]], data))
-    for fit, trained, stage in stages:
-        steps = scale * stage["steps"]
-        if trained.step_count < steps:
-            fit(
-                *load("train"),
-                validation_data=load("validation"),
-                batch_size=stage["batch_size"],
-                epochs=math.ceil(steps / STEPS_PER_EPOCH),
-                initial_epoch=trained.step_count // STEPS_PER_EPOCH,
-                steps_per_epoch=STEPS_PER_EPOCH,
-                validation_freq=10,
-                callbacks=[
-                    Budget(stage["learning_rate"], steps),
-                    Checkpoint(checkpoint, whole=model),
-                    deadline,
-                ],
-                verbose=2,
-            )
-        if trained.step_count < steps:
-            raise SystemExit(f"Paused at step {trained.step_count} of {steps}.")
+def model_for(recipe: dict, number: int, earlier: keras.Model | None) -> keras.Model:
+    """A stage's model, with the `earlier` one's weights. A prior always starts afresh."""
+    stage = recipe["stages"][number]
+    keras.utils.set_random_seed(0)
+    config = {**recipe["model"], **stage.get("model", {}), "seed": number}
+    model = getattr(kerasgen, recipe["family"])(**config)
+    for name, values in (weights_of(earlier) if earlier else {}).items():
+        if name.startswith("network"):
+            for variable in model.weight_pairs()[name]:
+                variable.assign(values)
     return model
+
+
+def train(
+    model: keras.Model, stage: dict, load: Callable, folder: Path, minutes: float | None
+) -> None:
+    fit, trained = model.fit, model
+    if stage.get("part") == "prior":
+        fit, trained = model.fit_prior, model.prior
+        trained.trainable = True
+    trained.compile()
+    trained.optimizer.build(trained.trainable_variables)
+    checkpoint = folder / "checkpoint.keras"
+    if checkpoint.exists():
+        model.load_weights(checkpoint)
+    budget = Budget(stage["learning_rate"], stage["steps"], minutes)
+    fit(
+        *load("train"),
+        validation_data=load("validation"),
+        batch_size=stage["batch_size"],
+        epochs=math.ceil(stage["steps"] / STEPS_PER_EPOCH),
+        initial_epoch=trained.step_count // STEPS_PER_EPOCH,
+        steps_per_epoch=STEPS_PER_EPOCH,
+        callbacks=[budget, Checkpoint(checkpoint, whole=model)],
+        verbose=2,
+    )
+    if budget.interrupted:
+        raise SystemExit(f"Paused at step {trained.step_count} of {stage['steps']}.")
+    zoo.save(model, folder / "preset", sample=False)
+    (folder / "stage.json").write_text(json.dumps({**stage, "steps": trained.step_count}))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
     parser.add_argument("--data", type=Path, required=True, help="see docs/presets.md")
-    parser.add_argument("--scale", type=int, default=1, help="times the recipe's steps")
-    parser.add_argument("--minutes", type=float, default=math.inf, help="pause after this long")
+    parser.add_argument("--recipe", type=Path, help="try another recipe")
+    parser.add_argument("--within", type=float, help="shorten the stages to end in these minutes")
     args = parser.parse_args()
-    recipe = json.loads((ROOT / "zoo" / args.name / "recipe.json").read_text())
-    run = ROOT / "runs" / args.name
-    model = train(recipe, args.data, run, args.scale, Deadline(args.minutes))
+    deadline = args.within and time.monotonic() + 60 * args.within
+    recipe = json.loads((args.recipe or ROOT / "zoo" / args.name / "recipe.json").read_text())
+    load = functools.cache(functools.partial(LOADERS[recipe["data"]], args.data))
+    run, model, stages = ROOT / "runs" / args.name, None, recipe["stages"]
+    for number, stage in enumerate(stages):
+        folder = run / f"stage_{number}"
+        if "released_as" in stage:  # Stored codes depend on this stage's codebook and decoder.
+            model = zoo.load(stage["released_as"])
+            continue
+        if not (folder / "stage.json").exists():
+            model = model_for(recipe, number, model)
+            load("train")
+            minutes = deadline and (deadline - time.monotonic()) / 60 / (len(stages) - number)
+            train(model, stage, load, folder, minutes)
+        model = zoo.load(folder / "preset")
+        stages[number] = json.loads((folder / "stage.json").read_text())
     shutil.rmtree(run / "preset", ignore_errors=True)
-    kerasgen.zoo.save(model, run / "preset", dtype="float16", sample=False)
+    zoo.save(model, run / "preset", dtype="float16", sample=False)
+    (run / "preset/recipe.json").write_text(json.dumps(recipe, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from keras import ops, tree
 
 from kerasgen.backend import Tensor, map_fft, portable
 
+_TINY_POWER = 1e-24  # Keeps silence from dividing by zero, in gradients too.
+
 
 class Spectrum(NamedTuple):
     """A complex spectrogram, `(batch, frames, bins)`. Keras has no portable complex type."""
@@ -25,7 +27,7 @@ class Spectrum(NamedTuple):
         return self.real * self.real + self.imag * self.imag
 
     def magnitude(self) -> Tensor:
-        return ops.sqrt(self.power())
+        return ops.sqrt(self.power() + _TINY_POWER)
 
     def times(self, gain: Tensor) -> "Spectrum":
         return Spectrum(self.real * gain, self.imag * gain)
@@ -34,7 +36,7 @@ class Spectrum(NamedTuple):
         return Spectrum(self.real + other.real, self.imag + other.imag)
 
     def with_magnitude(self, magnitude: Tensor) -> "Spectrum":
-        return self.times(magnitude * ops.rsqrt(self.power() + 1e-24))
+        return self.times(magnitude * ops.rsqrt(self.power() + _TINY_POWER))
 
 
 @dataclass(frozen=True)

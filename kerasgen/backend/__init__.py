@@ -99,34 +99,41 @@ def update_after_step(model: keras.Model, result: Any, update: Callable[[], None
 def map_fft(transform: Callable[..., Any], rows: Any, size: int) -> Any:
     """Apply a Fourier `transform` of `size` points to `rows`: `(n, width)` tensors, maybe nested.
 
-    TensorFlow's XLA runs an FFT of 2**15 values or more on the thread pool that it is called
-    from, and deadlocks once as many run at a time as there are cores. Smaller ones stay on their
-    own thread, and together are as fast.
+    On a CPU, the XLA of TensorFlow and of JAX 0.11 runs an FFT of 2**15 values or more on the
+    thread pool that it is called from, and deadlocks once as many run at a time as there are
+    cores. Smaller ones stay on their own thread, and together are as fast.
     """
-    if NAME != "tensorflow":
-        return transform(rows)
-    import tensorflow as tf
-
-    each, safe = tf.nest.map_structure, max((2**15 - 1) // size, 1)
+    each, safe = keras.tree.map_structure, max((2**15 - 1) // size, 1)
 
     def in_parts(group: Any) -> Any:
-        count = tf.nest.flatten(group)[0].shape[0]
+        count = keras.tree.flatten(group)[0].shape[0]
         step = math.ceil(count / math.ceil(count / safe))
         parts = [
             transform(each(lambda x, i=i: x[i : i + step], group)) for i in range(0, count, step)
         ]
-        return each(lambda *pieces: tf.concat(pieces, axis=0), *parts)
+        return each(lambda *pieces: ops.concatenate(pieces), *parts)
 
-    first, group_size = tf.nest.flatten(rows)[0], 4 * safe
+    if NAME == "jax":
+        import jax
+
+        if jax.default_backend() != "cpu":
+            return transform(rows)
+        loop = functools.partial(jax.lax.map, in_parts)
+    elif NAME == "tensorflow":
+        import tensorflow as tf
+
+        # A transform turns one real tensor into a (real, imaginary) pair, or back.
+        outputs = tf.float32 if tf.nest.is_nested(rows) else (tf.float32, tf.float32)
+        loop = functools.partial(tf.map_fn, in_parts, fn_output_signature=outputs)
+    else:
+        return transform(rows)
+    first, group_size = keras.tree.flatten(rows)[0], 4 * safe
     if first.shape[0] is not None and first.shape[0] <= 2 * group_size:
         return in_parts(rows)
-    count = tf.shape(first)[0]
+    count = ops.shape(first)[0]
     padding = ((0, -count % group_size), (0, 0))
-    groups = each(lambda x: tf.reshape(tf.pad(x, padding), (-1, group_size, x.shape[-1])), rows)
-    # A transform turns one real tensor into a (real, imaginary) pair, or back.
-    outputs = tf.float32 if tf.nest.is_nested(rows) else (tf.float32, tf.float32)
-    results = tf.map_fn(in_parts, groups, fn_output_signature=outputs)
-    return each(lambda x: tf.reshape(x, (-1, x.shape[-1]))[:count], results)
+    groups = each(lambda x: ops.reshape(ops.pad(x, padding), (-1, group_size, x.shape[-1])), rows)
+    return each(lambda x: ops.reshape(x, (-1, x.shape[-1]))[:count], loop(groups))
 
 
 def scan(

@@ -20,6 +20,7 @@ from kerasgen.diffusion import process
 from kerasgen.models.base import Batch
 from kerasgen.models.clip_generation import ClipGeneration
 from kerasgen.models.diffusion_sampler import hide_some
+from kerasgen.models.sampler_loss import error_of_samples
 from kerasgen.models.vocoding import Vocoding
 from kerasgen.networks.clip_networks import FastClipNetwork, PaperClipNetwork
 from kerasgen.networks.fast_vocoder import FastVocoder
@@ -65,6 +66,8 @@ class DiffWave(Vocoding, ClipGeneration):
         num_blocks: The number of residual blocks, likewise.
         dilation_cycle: Dilations double for this many blocks, then start again at 1. A
             generator's default lets every sample see the whole clip.
+        sampler_loss: The weight of a spectral loss on the fast vocoder's own samples. It suits
+            the end of training: about 50 makes speech cleaner, and a step three times slower.
         seed: Fixes the noise and the crops in training.
     """
 
@@ -85,6 +88,7 @@ class DiffWave(Vocoding, ClipGeneration):
         channels: int | None = None,
         num_blocks: int | None = None,
         dilation_cycle: int | None = None,
+        sampler_loss: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_classes, class_names, **kwargs)
@@ -94,6 +98,9 @@ class DiffWave(Vocoding, ClipGeneration):
         self.is_vocoder = not (unconditional or self.num_classes or length is not None)
         has_variants = self.is_vocoder and architecture != "fast"
         require_choice("variant", variant, VARIANTS if has_variants else ("lmnt",))
+        if sampler_loss and (has_variants or not self.is_vocoder):
+            raise ValueError('Only a "fast" vocoder has a `sampler_loss`. Drop it.')
+        self.sampler_loss = sampler_loss
         if sample_rate is not None:
             sample_rate = require_integer("sample_rate", sample_rate, 1)
         self.architecture, self.variant, self.guidance_scale = architecture, variant, guidance_scale
@@ -117,7 +124,7 @@ class DiffWave(Vocoding, ClipGeneration):
             network = self._make_network()
         self.trains_with_xla = architecture == "fast"
         self.default_batch_size = network.batch_size
-        self.adopt(network, network.loss_names)
+        self.adopt(network, network.loss_names + ("sampler_loss",) * bool(sampler_loss))
 
     def _set_size(self, channels: int | None, num_blocks: int | None, cycle: int | None) -> None:
         default = _VOCODER_SIZES[self.architecture]
@@ -151,6 +158,7 @@ class DiffWave(Vocoding, ClipGeneration):
     def get_config(self) -> dict[str, Any]:
         names = ["architecture", "channels", "num_blocks", "dilation_cycle"]
         names += ["sample_rate", "length", "guidance_scale"] if self.length else ["variant"]
+        names += ["sampler_loss"] if self.sampler_loss else []
         config = {**super().get_config(), **{name: getattr(self, name) for name in names}}
         return (
             config if self.length else {**config, "mel_recipe": dataclasses.asdict(self.mel_recipe)}
@@ -190,9 +198,13 @@ class DiffWave(Vocoding, ClipGeneration):
             return {"denoiser_loss": ops.mean(ops.square(error(clean, epsilon, labels)), axis=1)}
         mel, clean = self._mel_and_audio(batch)
         condition = network.condition(mel)
-        white = noise.normal(key, _NOISE_STREAM, (ops.shape(mel)[1], self.hop))
-        epsilon = network.colour(ops.reshape(white, ops.shape(clean)), condition)
-        return network.losses_of(error(clean, epsilon, condition), clean, condition)
+        epsilon = network.draw_noise(key, _NOISE_STREAM, condition)
+        losses = network.losses_of(error(clean, epsilon, condition), clean, condition)
+        if self.sampler_loss:
+            losses["sampler_loss"] = self.sampler_loss * error_of_samples(
+                network, clean, condition, key
+            )
+        return losses
 
     def _mel_and_audio(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """A vocoder's batch holds audio, whose mel is computed here, or a mel and its audio."""

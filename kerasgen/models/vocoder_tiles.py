@@ -130,10 +130,10 @@ class TiledSampler:
     ) -> tuple[Tensor, Tensor]:
         """The first step's input for this tile, and the next warm overlap."""
         network, first = self.network, start - self.network.reach
-        signal = self._noise(key, _START_STREAM, first, condition)
+        signal = network.draw_noise(key, _START_STREAM, condition, first)
         if self.warm_start:
             size = overlap.shape[1]
-            guess = self._noise(key, _GUESS_STREAM, first, condition)
+            guess = network.draw_noise(key, _GUESS_STREAM, condition, first)
             guess = ops.concatenate([overlap, guess[:, size:]], axis=1)
             estimate = network.warm_start(guess, condition, held=size // 2)
             overlap = estimate[:, -size:]
@@ -160,13 +160,9 @@ class TiledSampler:
             noisy, ops.reshape(row.t, (1,)), condition, bounds, memory
         )
         estimate = process.estimate_clean(network.prediction, output, noisy, row.level)
-        fresh = self._noise(key, _FIRST_STEP_STREAM + step, first, condition)
+        fresh = network.draw_noise(key, _FIRST_STEP_STREAM + step, condition, first)
         signal = samplers.advance(row, noisy, estimate, fresh)
         return network.constrain(signal, condition, last=ops.equal(step, self.steps - 1)), memory
-
-    def _noise(self, key: noise.Key, stream: Tensor, first: Tensor, condition: Condition) -> Tensor:
-        white = noise.normal(key, stream, (len(self.mel_offsets), self.network.recipe.hop), first)
-        return self.network.colour(ops.reshape(white, (1, -1)), condition)
 
     def _window(self, values: Tensor, offset: Tensor) -> Tensor:
         return ops.slice(values, (0, offset, 0), (1, len(self.mel_offsets), values.shape[-1]))

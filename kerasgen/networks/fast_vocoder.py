@@ -98,7 +98,8 @@ class FastVocoder(VocoderNetwork):
 
     def _whitened_views(self, noisy: Tensor, condition: Condition) -> list[Spectrum]:
         iterates = [self.stft(noisy)]
-        phases = iterates[0]
+        # Near-empty bins would make gradients through the phase explode.
+        phases = Spectrum(*map(ops.stop_gradient, iterates[0]))
         for i in range(_HINT_ITERATIONS):
             wave = self.stft.inverse(phases.with_magnitude(condition["magnitude"]))
             phases = current = self.stft(wave)

@@ -36,9 +36,9 @@ class GatedBlock(Module):
     def call(self, x: Tensor, step: Tensor) -> Tensor:
         if self.step is not None:
             x = x + self.step(step)[:, None]
-        return self._gate(self.conv(x))
+        return self.of_padded(ops.pad(x, ((0, 0), (self.dilation, self.dilation), (0, 0))))
 
-    def of_padded(self, x: Tensor, local: Tensor) -> Tensor:
+    def of_padded(self, x: Tensor, local: Tensor = None) -> Tensor:
         """The block on an input that has its step added, and `dilation` more on each side."""
         x = dilated_conv(x, ops.cast(self.conv.kernel, x.dtype), self.dilation)
         bias = ops.cast(self.conv.bias, x.dtype)

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from keras import ops
+from keras import ops, tree
 
+from kerasgen import noise
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import Tensor
 from kerasgen.diffusion.process import Prediction
@@ -64,6 +65,14 @@ class VocoderNetwork(Module):
         frames at which the whole signal starts and ends. `memory` is the last window's.
         """
         return self(noisy, t, condition), memory
+
+    def draw_noise(
+        self, key: noise.Key, stream: int | Tensor, condition: Condition, first: int | Tensor = 0
+    ) -> Tensor:
+        """Diffusion noise for the frames of `condition`, which start at frame `first`."""
+        batch, frames, _ = ops.shape(tree.flatten(condition)[0])
+        white = noise.normal(key, stream, (frames, self.recipe.hop), first)
+        return self.colour(ops.reshape(white, (batch, frames * self.recipe.hop)), condition)
 
     def colour(self, white: Tensor, condition: Condition) -> Tensor:
         """The diffusion noise that unit white noise gives."""
