@@ -4,6 +4,7 @@
 overlap-add are spelled out here.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -108,18 +109,43 @@ class STFT:
         return tree.map_structure(lambda x: ops.reshape(x, (batch, count, x.shape[-1])), rows)
 
     def _by_matrix(self, frames: Any) -> Any:
-        """The transform of real frames, or the inverse of (real, imaginary) ones, as a product."""
+        """The transform of real frames, or the inverse of (real, imaginary) ones, as products."""
+        size, bins = self.fft_size, self.fft_size // 2 + 1
         if not isinstance(frames, tuple):
-            basis = np.fft.rfft(np.eye(self.fft_size))
-            return ops.split(
-                ops.matmul(frames, np.hstack([basis.real, basis.imag], dtype="f")), 2, -1
-            )
-        bins = np.eye(self.fft_size // 2 + 1)
-        basis = np.fft.irfft(np.vstack([bins, 1j * bins])).astype(np.float32)
-        return ops.matmul(ops.concatenate(frames, axis=-1), basis)
+            return [part[..., :bins] for part in _four_step_dft(frames, ops.zeros_like(frames))]
+        # The inverse is the real part of the conjugate's transform, with mirrored bins doubled.
+        weights = np.pad(np.full(bins - 2, 2 / size, np.float32), 1, constant_values=1 / size)
+        real, imag = (
+            ops.pad(ops.multiply(part, weights), ((0, 0), (0, 0), (0, size - bins)))
+            for part in frames
+        )
+        return _four_step_dft(real, -imag)[0]
 
     @cached_property
     def _synthesis_window(self) -> np.ndarray:
         squares = np.pad(self.window**2, (0, -self.fft_size % self.hop))
         overlap = squares.reshape(-1, self.hop).sum(axis=0)
         return self.window / np.resize(overlap, self.fft_size)
+
+
+def _four_step_dft(real: Tensor, imag: Tensor) -> list[Tensor]:
+    """The DFT of the last axis, laid out as a rectangle so that two small matrices do it."""
+    batch, count, size = ops.shape(real)
+    rows = max(n for n in range(1, math.isqrt(size) + 1) if size % n == 0)
+    columns = size // rows
+
+    def roots(first: int, second: int, period: int) -> list[np.ndarray]:
+        angles = -2 * np.pi / period * np.outer(np.arange(first), np.arange(second))
+        return [np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)]
+
+    def product(times: Callable[..., Tensor], x: list[Tensor], y: list[Any]) -> list[Tensor]:
+        return [times(x[0], y[0]) - times(x[1], y[1]), times(x[0], y[1]) + times(x[1], y[0])]
+
+    def transposed(x: list[Tensor]) -> list[Tensor]:
+        return [ops.swapaxes(part, 1, 2) for part in x]
+
+    x = transposed([ops.reshape(part, (-1, rows, columns)) for part in (real, imag)])
+    x = product(ops.matmul, x, roots(rows, rows, rows))
+    x = product(ops.multiply, x, roots(columns, rows, size))
+    x = product(ops.matmul, transposed(x), roots(columns, columns, columns))
+    return [ops.reshape(part, (batch, count, size)) for part in transposed(x)]
