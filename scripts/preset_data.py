@@ -40,7 +40,9 @@ def ljspeech(root: Path, split: str) -> tuple[list[np.ndarray], None]:
 def _another_voice(clip: np.ndarray, seed: int) -> np.ndarray:
     """Mostly near the speaker's own, and otherwise from a man's to a child's, on any channel."""
     random = np.random.default_rng(seed)
-    is_near = random.random() < 0.75
+    if random.random() < 0.15:
+        return clip
+    is_near = random.random() < 0.7
     speed = random.normal(1, 0.06) if is_near else random.uniform(0.45, 1.4)
     bandwidth = LJSPEECH_RATE if is_near else random.choice([8000, 16000, LJSPEECH_RATE])
     wave = audio.resample(clip, round(LJSPEECH_RATE * speed), bandwidth)
@@ -113,7 +115,7 @@ def labelled_cifar10(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def shifted_cifar10(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
-    """Training images also come moved by a pixel each way, which gives them quite other codes."""
+    """Training images also come moved by a pixel each way."""
     x, y = labelled_cifar10(root, split)
     if split != "train":
         return x, y

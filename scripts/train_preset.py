@@ -7,12 +7,10 @@ finished preset is written to runs/NAME/preset, with a recipe of the steps that 
 """
 
 import argparse
-import functools
 import json
 import math
 import shutil
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -41,7 +39,7 @@ def model_for(recipe: dict, number: int, earlier: keras.Model | None) -> keras.M
 
 
 def train(
-    model: keras.Model, stage: dict, load: Callable, folder: Path, minutes: float | None
+    model: keras.Model, stage: dict, data: list[tuple], folder: Path, minutes: float | None
 ) -> None:
     fit, trained = model.fit, model
     if stage.get("part") == "prior":
@@ -54,8 +52,8 @@ def train(
         model.load_weights(checkpoint)
     budget = Budget(stage["learning_rate"], stage["steps"], minutes)
     fit(
-        *load("train"),
-        validation_data=load("validation"),
+        *data[0],
+        validation_data=data[1],
         batch_size=stage["batch_size"],
         epochs=math.ceil(stage["steps"] / STEPS_PER_EPOCH),
         initial_epoch=trained.step_count // STEPS_PER_EPOCH,
@@ -78,7 +76,6 @@ def main() -> None:
     args = parser.parse_args()
     deadline = args.within and time.monotonic() + 60 * args.within
     recipe = json.loads((args.recipe or ROOT / "zoo" / args.name / "recipe.json").read_text())
-    load = functools.cache(functools.partial(LOADERS[recipe["data"]], args.data))
     run, model, stages = ROOT / "runs" / args.name, None, recipe["stages"]
     for number, stage in enumerate(stages):
         folder = run / f"stage_{number}"
@@ -87,9 +84,10 @@ def main() -> None:
             continue
         if not (folder / "stage.json").exists():
             model = model_for(recipe, number, model)
-            load("train")
+            loader = LOADERS[stage.get("data", recipe["data"])]
+            data = [loader(args.data, split) for split in ("train", "validation")]
             minutes = deadline and (deadline - time.monotonic()) / 60 / (len(stages) - number)
-            train(model, stage, load, folder, minutes)
+            train(model, stage, data, folder, minutes)
         model = zoo.load(folder / "preset")
         stages[number] = json.loads((folder / "stage.json").read_text())
     shutil.rmtree(run / "preset", ignore_errors=True)

@@ -32,7 +32,7 @@ def serve(model, folder, calls, **settings):
     return np.load(folder / "results.npz")
 
 
-@pytest.mark.skipif(keras.backend.backend() == "torch", reason="the ONNX test exports from there")
+@pytest.mark.tensorflow
 def test_the_vocoder_exports_for_any_batch_and_length(tmp_path):
     model, mel = (
         tiny.preset("diffwave_ljspeech"),

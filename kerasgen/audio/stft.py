@@ -11,9 +11,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from keras import ops, tree
+from keras import ops
 
 from kerasgen.backend import Tensor, map_fft, portable
+from kerasgen.backend.kernels import join, pad
 
 _TINY_POWER = 1e-24  # Keeps silence from dividing by zero, in gradients too.
 
@@ -70,14 +71,14 @@ class STFT:
 
     def __call__(self, waves: Tensor) -> Spectrum:
         """Transform `(batch, frames * hop)`, taking it to be zero outside."""
-        return self.of_padded(ops.pad(waves, ((0, 0), self.padding)))
+        return self.of_padded(pad(waves, ((0, 0), self.padding)))
 
     def of_padded(self, waves: Tensor) -> Spectrum:
         """Transform waves that already have their `padding`."""
         batch, samples = ops.shape(waves)
         hops = ops.reshape(waves, (batch, samples // self.hop, self.hop))
         last = self.hops_per_frame - 1
-        frames = ops.concatenate([hops[:, i : i - last or None] for i in range(last + 1)], axis=-1)
+        frames = join([hops[:, i : i - last or None] for i in range(last + 1)])
         return Spectrum(
             *self._by_frame(ops.rfft, ops.multiply(frames[..., : self.fft_size], self.window))
         )
@@ -87,9 +88,9 @@ class STFT:
         frames = ops.multiply(self._by_frame(ops.irfft, tuple(spectrum)), self._synthesis_window)
         last = self.hops_per_frame - 1
         if self.fft_size % self.hop:
-            frames = ops.pad(frames, ((0, 0), (0, 0), (0, -self.fft_size % self.hop)))
+            frames = pad(frames, ((0, 0), (0, 0), (0, -self.fft_size % self.hop)))
         hops = sum(
-            ops.pad(frames[..., i * self.hop : (i + 1) * self.hop], ((0, 0), (i, last - i), (0, 0)))
+            pad(frames[..., i * self.hop : (i + 1) * self.hop], ((0, 0), (i, last - i), (0, 0)))
             for i in range(last + 1)
         )
         before, after = self.padding
@@ -101,12 +102,9 @@ class STFT:
         return self.inverse(self(waves).times(gain))
 
     def _by_frame(self, transform: Callable[..., Any], frames: Any) -> Any:
-        if portable.get():
-            return self._by_matrix(frames)
-        batch, count, _ = ops.shape(tree.flatten(frames)[0])
-        rows = tree.map_structure(lambda x: ops.reshape(x, (-1, x.shape[-1])), frames)
-        rows = map_fft(transform, rows, self.fft_size)
-        return tree.map_structure(lambda x: ops.reshape(x, (batch, count, x.shape[-1])), rows)
+        return (
+            self._by_matrix(frames) if portable.get() else map_fft(transform, frames, self.fft_size)
+        )
 
     def _by_matrix(self, frames: Any) -> Any:
         """The transform of real frames, or the inverse of (real, imaginary) ones, as products."""
@@ -116,8 +114,7 @@ class STFT:
         # The inverse is the real part of the conjugate's transform, with mirrored bins doubled.
         weights = np.pad(np.full(bins - 2, 2 / size, np.float32), 1, constant_values=1 / size)
         real, imag = (
-            ops.pad(ops.multiply(part, weights), ((0, 0), (0, 0), (0, size - bins)))
-            for part in frames
+            pad(ops.multiply(part, weights), ((0, 0), (0, 0), (0, size - bins))) for part in frames
         )
         return _four_step_dft(real, -imag)[0]
 

@@ -4,13 +4,14 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import keras
 import numpy as np
+import optree
 from keras import ops
 
 Tensor: TypeAlias = Any
@@ -53,7 +54,7 @@ def jit(
         import jax
 
         traced = jax.jit(pure)
-        return lambda *args: traced(current(), *args)
+        return _true_float32()(lambda *args: traced(current(), *args))
     if NAME == "tensorflow":
         import tensorflow as tf
 
@@ -62,10 +63,35 @@ def jit(
                 values = [variable.numpy() for variable in stand_ins]
             return lambda *args: pure(list(map(tf.constant, values)), *_to_tensors(args))
         graph = tf.function(lambda *args: pure(current(), *args), jit_compile=xla, autograph=False)
-        return lambda *args: graph(*_to_tensors(args))
+        return _true_float32()(lambda *args: graph(*_to_tensors(args)))
     import torch
 
-    return torch.no_grad()(lambda *args: pure(current(), *_to_tensors(args)))
+    return _true_float32()(
+        torch.inference_mode()(lambda *args: pure(current(), *_to_tensors(args)))
+    )
+
+
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """GPUs round float32 products to TF32 by default, and a seed would then give other samples."""
+    with ExitStack() as stack:
+        if NAME == "jax":
+            import jax
+
+            stack.enter_context(jax.default_matmul_precision("highest"))
+        elif NAME == "tensorflow":
+            import tensorflow as tf
+
+            allow = tf.config.experimental.enable_tensor_float_32_execution
+            stack.callback(allow, tf.config.experimental.tensor_float_32_execution_enabled())
+            allow(False)
+        else:
+            import torch
+
+            conv = torch.backends.cudnn.conv
+            stack.callback(setattr, conv, "fp32_precision", conv.fp32_precision)
+            conv.fp32_precision = "ieee"
+        yield
 
 
 def _to_tensors(structure: Any) -> Any:
@@ -96,8 +122,8 @@ def update_after_step(model: keras.Model, result: Any, update: Callable[[], None
     return logs, (trainable, non_trainable, *rest)
 
 
-def map_fft(transform: Callable[..., Any], rows: Any, size: int) -> Any:
-    """Apply a Fourier `transform` of `size` points to `rows`: `(n, width)` tensors, maybe nested.
+def map_fft(transform: Callable[..., Any], frames: Any, size: int) -> Any:
+    """Apply a Fourier `transform` of `size` points to one or two `(batch, count, width)` tensors.
 
     On a CPU, the XLA of TensorFlow and of JAX 0.11 runs an FFT of 2**15 values or more on the
     thread pool that it is called from, and deadlocks once as many run at a time as there are
@@ -117,23 +143,26 @@ def map_fft(transform: Callable[..., Any], rows: Any, size: int) -> Any:
         import jax
 
         if jax.default_backend() != "cpu":
-            return transform(rows)
+            return transform(frames)
         loop = functools.partial(jax.lax.map, in_parts)
     elif NAME == "tensorflow":
         import tensorflow as tf
 
         # A transform turns one real tensor into a (real, imaginary) pair, or back.
-        outputs = tf.float32 if tf.nest.is_nested(rows) else (tf.float32, tf.float32)
+        outputs = tf.float32 if tf.nest.is_nested(frames) else (tf.float32, tf.float32)
         loop = functools.partial(tf.map_fn, in_parts, fn_output_signature=outputs)
     else:
-        return transform(rows)
-    first, group_size = keras.tree.flatten(rows)[0], 4 * safe
-    if first.shape[0] is not None and first.shape[0] <= 2 * group_size:
-        return in_parts(rows)
-    count = ops.shape(first)[0]
-    padding = ((0, -count % group_size), (0, 0))
-    groups = each(lambda x: ops.reshape(ops.pad(x, padding), (-1, group_size, x.shape[-1])), rows)
-    return each(lambda x: ops.reshape(x, (-1, x.shape[-1]))[:count], loop(groups))
+        return transform(frames)
+    batch, count, _ = ops.shape(keras.tree.flatten(frames)[0])
+    rows = each(lambda x: ops.reshape(x, (-1, x.shape[-1])), frames)
+    total, group = batch * count, 4 * safe
+    if isinstance(total, int) and total <= 2 * group:
+        rows = in_parts(rows)
+    else:
+        rows = each(lambda x: ops.pad(x, ((0, -total % group), (0, 0))), rows)
+        rows = loop(each(lambda x: ops.reshape(x, (-1, group, x.shape[-1])), rows))
+        rows = each(lambda x: ops.reshape(x, (-1, x.shape[-1]))[:total], rows)
+    return each(lambda x: ops.reshape(x, (batch, count, x.shape[-1])), rows)
 
 
 def scan(
@@ -147,16 +176,15 @@ def scan(
         import jax
 
         return jax.lax.scan(step, carry, inputs)
-    each, length = keras.tree.map_structure, keras.tree.flatten(inputs)[0].shape[0]
-    if NAME == "torch":
-        outputs = []
-        for items in zip(*(x.unbind() for x in keras.tree.flatten(inputs)), strict=True):
-            carry, output = step(carry, keras.tree.pack_sequence_as(inputs, items))
+    if NAME == "torch":  # `keras.tree` is pure Python there, and would cost as much as a step.
+        (leaves, structure), outputs = optree.tree_flatten(inputs), []
+        for items in zip(*(x.unbind() for x in leaves), strict=True):
+            carry, output = step(carry, structure.unflatten(items))
             outputs.append(output)
-        return carry, each(lambda *steps: ops.stack(steps), *outputs)
+        return carry, optree.tree_map(lambda *steps: ops.stack(steps), *outputs)
     import tensorflow as tf
 
-    each = tf.nest.map_structure
+    each, length = tf.nest.map_structure, tf.nest.flatten(inputs)[0].shape[0]
     sources = each(lambda x: tf.TensorArray(x.dtype, length).unstack(x), inputs)
     if form is None:  # This first step is pruned from the graph.
         first_carry, form = step(carry, each(lambda x: x[0], inputs))

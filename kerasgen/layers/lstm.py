@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor, scan
+from kerasgen.backend.kernels import pad
 from kerasgen.layers.masked_conv import (
     MaskedConv2D,
     colour_groups,
@@ -121,7 +122,7 @@ class DiagonalBiLSTM(_PixelLSTM):
         """`bias`, with `4 * units` features, conditions the gates."""
         from_left = self._sweep(self.input_conv(x, bias), self.recurrent_kernel)
         mirrored = self._sweep(self.mirror_conv(ops.flip(x, axis=2)), self.mirror_kernel)
-        from_right = ops.pad(ops.flip(mirrored, axis=2), ((0, 0), (1, 0), (0, 0), (0, 0)))
+        from_right = pad(ops.flip(mirrored, axis=2), ((0, 0), (1, 0), (0, 0), (0, 0)))
         return from_left + from_right[:, :-1]
 
     def _sweep(self, gates: Tensor, kernel: Tensor) -> Tensor:
@@ -133,7 +134,7 @@ class DiagonalBiLSTM(_PixelLSTM):
 
         def next_diagonal(state: tuple[Tensor, Tensor], inputs: Any) -> tuple[Any, Tensor]:
             (hidden, cell), (gates, inside) = state, inputs
-            above = ops.pad(hidden, ((1, 0), (0, 0), (0, 0)))[:-1]
+            above = pad(hidden, ((1, 0), (0, 0), (0, 0)))[:-1]
             hidden, cell = lstm_update(gates + ops.matmul(join([above, hidden]), kernel), cell)
             return (hidden * inside, cell * inside), hidden
 
@@ -151,10 +152,8 @@ class DiagonalBiLSTM(_PixelLSTM):
 def _reflow(rows: Tensor, old: int, new: int) -> Tensor:
     """Pad `(height, width, batch, features)` to `old` columns, and rewrap it at `new` columns."""
     height, width, batch, features = ops.shape(rows)
-    rows = ops.pad(rows, ((0, 0), (0, old - width), (0, 0), (0, 0)))
-    line = ops.pad(
-        ops.reshape(rows, (height * old, batch, features)), ((0, height), (0, 0), (0, 0))
-    )
+    rows = pad(rows, ((0, 0), (0, old - width), (0, 0), (0, 0)))
+    line = pad(ops.reshape(rows, (height * old, batch, features)), ((0, height), (0, 0), (0, 0)))
     return ops.reshape(line[: height * new], (height, new, batch, features))
 
 

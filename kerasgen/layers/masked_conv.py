@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import join, pad
 from kerasgen.checks import require_choice
 from kerasgen.layers.stepper import RowStart
 
@@ -74,7 +75,7 @@ class MaskedConv2D(keras.layers.Layer):
         """`bias`, which broadcasts to the output, conditions it."""
         kernel, (above, side) = self.masked_kernel(), (size // 2 for size in self.kernel_size)
         if above or side:
-            x = ops.pad(x, ((0, 0), (above, 0), (side, side if above else 0), (0, 0)))
+            x = pad(x, ((0, 0), (above, 0), (side, side if above else 0), (0, 0)))
             x = ops.conv(x, kernel, data_format="channels_last")
         else:
             x = ops.matmul(x, kernel[0, 0])
@@ -138,7 +139,7 @@ class ConvStepper:
 def convolve_rows(rows: Sequence[Tensor], kernel: Tensor) -> Tensor:
     """One output row from as many `(width, batch, features)` rows as the kernel is high."""
     width, taps = rows[0].shape[0], kernel.shape[1]
-    padded = [ops.pad(row, ((taps // 2, taps // 2), (0, 0), (0, 0))) for row in rows]
+    padded = [pad(row, ((taps // 2, taps // 2), (0, 0), (0, 0))) for row in rows]
     patches = join([row[tap : tap + width] for row in padded for tap in range(taps)])
     return ops.matmul(patches, ops.reshape(kernel, (-1, kernel.shape[-1])))
 
@@ -150,10 +151,6 @@ def split_by_colour(values: Tensor, colours: np.ndarray) -> list[Tensor]:
     return [
         ops.take(values, np.flatnonzero(colours == c), axis=-1) for c in range(colours.max() + 1)
     ]
-
-
-def join(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else ops.concatenate(tensors, axis=-1)
 
 
 def halves(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,7 @@
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad
 from kerasgen.layers.module import Module
 
 
@@ -22,8 +23,8 @@ class MelUpsampler(Module):
     def call(self, mel: Tensor) -> Tensor:
         """`(batch, frames, bands)` to `(batch, frames * stride, bands)`."""
         stride, bands = self.stride, mel.shape[-1]
-        taps = ops.pad(self.taps, ((0, 0), (stride - stride // 2, stride // 2)))
-        padded = ops.pad(ops.cast(mel, self.compute_dtype), ((0, 0), (1, 1), (1, 1)))
+        taps = pad(self.taps, ((0, 0), (stride - stride // 2, stride // 2)))
+        padded = pad(ops.cast(mel, self.compute_dtype), ((0, 0), (1, 1), (1, 1)))
         later_first = (slice(2, None), slice(1, -1), slice(None, -2))
         patches = ops.stack([padded[:, t, b] for b in later_first for t in later_first], axis=2)
         phases = ops.einsum("ntkb,ks->ntsb", patches, ops.reshape(taps, (9, stride)))

@@ -14,6 +14,7 @@ from kerasgen.audio.mel import MelRecipe, resolve_recipe
 from kerasgen.audio.mel_checks import as_mel
 from kerasgen.audio.waves import as_clips, as_waves, to_float
 from kerasgen.backend import Tensor, to_numpy
+from kerasgen.backend.kernels import pad
 from kerasgen.batches import Crops, PairedCrops
 from kerasgen.checks import require_choice, require_integer
 from kerasgen.diffusion import process
@@ -210,7 +211,7 @@ class DiffWave(Vocoding, ClipGeneration):
         """A vocoder's batch holds audio, whose mel is computed here, or a mel and its audio."""
         if len(batch.data.shape) == 3:
             spare = (_SPARE_FRAMES + 1) * self.hop
-            waves = ops.pad(to_float(batch.labels), ((0, 0), (0, spare)))
+            waves = pad(to_float(batch.labels), ((0, 0), (0, spare)))
             return ops.cast(batch.data, "float32"), waves[:, : ops.shape(batch.data)[1] * self.hop]
         waves = to_float(batch.data)[:, : ops.shape(batch.data)[1] // self.hop * self.hop]
         return self.mel_recipe.from_magnitude(self.mel_recipe.stft(waves).magnitude()), waves

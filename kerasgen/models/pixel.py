@@ -110,7 +110,7 @@ class MultiScalePixelRNN(PixelModel):
         *,
         seed: int | None = None,
         labels: Any = None,
-        temperature: float = 1.0,
+        temperature: float | None = None,
     ) -> np.ndarray:
         """Draw full-size images whose every `factor`-th pixel is that of `small_images`."""
         height, width, channels = self.image_shape

@@ -37,6 +37,7 @@ class PixelModel(ImageModel):
             int32. By default that holds for more than 256 levels.
         width: The features of a layer.
         num_layers: The number of residual layers.
+        temperature: The default of `sample` and `inpaint`.
         **kwargs: `class_names`, `value_range` and `seed`.
     """
 
@@ -54,6 +55,7 @@ class PixelModel(ImageModel):
         categorical: bool | None = None,
         width: int | None = None,
         num_layers: int | None = None,
+        temperature: float = 1.0,
         **kwargs: Any,
     ) -> None:
         levels = require_integer("levels", levels, 2)
@@ -64,6 +66,8 @@ class PixelModel(ImageModel):
             kwargs["value_range"] = (0, levels - 1)
         super().__init__(image_shape, num_classes, **kwargs)
         self.levels, self.mixtures, self.categorical = levels, mixtures, categorical
+        self.temperature = temperature
+        self.trains_with_xla = not categorical  # On grids of codes it is 2.4 times slower.
         self.range_slack = 0.0 if categorical else self.range_slack
         colours = self.image_shape[-1]
         self.spec = PixelSpec(
@@ -79,6 +83,7 @@ class PixelModel(ImageModel):
         return {
             **super().get_config(),
             **{name: getattr(self, name) for name in ("levels", "mixtures", "categorical")},
+            "temperature": self.temperature,
             "width": self.spec.width,
             "num_layers": self.spec.num_layers,
         }
@@ -135,7 +140,7 @@ class PixelModel(ImageModel):
         *,
         seed: int | None = None,
         labels: Any = None,
-        temperature: float = 1.0,
+        temperature: float | None = None,
         cached: bool = True,
     ) -> np.ndarray:
         """Generate uint8 images, `(count, height, width, channels)`.
@@ -144,7 +149,8 @@ class PixelModel(ImageModel):
             count: How many.
             seed: Image `i` depends on the seed and `i` alone. `None` gives fresh images.
             labels: One label or `count`, by number or name. `None` draws them at random.
-            temperature: Below 1 gives tamer images, and 0 the likeliest value each time.
+            temperature: Below 1 gives tamer images, and 0 the likeliest value each time. By
+                default the model's own.
             cached: `False` runs the textbook loop of one full pass per value, as a reference.
         """
         shape = (require_integer("count", count, 0), *self.image_shape)
@@ -161,7 +167,7 @@ class PixelModel(ImageModel):
         *,
         seed: int | None = None,
         labels: Any = None,
-        temperature: float = 1.0,
+        temperature: float | None = None,
     ) -> np.ndarray:
         """Redraw the pixels where `mask`, `(height, width)` or one per image, is True.
 
@@ -175,9 +181,9 @@ class PixelModel(ImageModel):
         )
 
     def sampling_function(
-        self, temperature: float = 1.0, cached: bool = True
+        self, temperature: float | None = None, cached: bool = True
     ) -> Callable[[noise.Key, Tensor], Tensor]:
-        heat = _as_temperature(temperature)
+        heat = self._heat(temperature)
 
         def generate(key: noise.Key, labels: Tensor) -> Tensor:
             blank = ops.zeros((ops.shape(key.samples)[0], *self.image_shape), "float32")
@@ -239,10 +245,10 @@ class PixelModel(ImageModel):
         missing: np.ndarray,
         seed: int | None,
         labels: Any,
-        temperature: float,
+        temperature: float | None,
         cached: bool = True,
     ) -> np.ndarray:
-        run, heat = self.completion_function(cached), _as_temperature(temperature)
+        run, heat = self.completion_function(cached), self._heat(temperature)
 
         def generate(key: noise.Key, labels: Tensor, images: np.ndarray, missing: Tensor) -> Tensor:
             return run(
@@ -251,6 +257,14 @@ class PixelModel(ImageModel):
 
         labels = self.as_labels(labels, len(images))
         return self.to_output(self.in_batches(generate, len(images), seed, labels, images, missing))
+
+    def _heat(self, temperature: float | None) -> np.float32:
+        temperature = self.temperature if temperature is None else temperature
+        if not 0 <= temperature < math.inf:
+            raise ValueError(
+                f"`temperature` is {temperature}. Expected a finite number, 0 or more."
+            )
+        return np.float32(max(temperature, _COLDEST))
 
     # Units.
 
@@ -263,9 +277,3 @@ class PixelModel(ImageModel):
 
     def to_pixels(self, unit: Any) -> Any:
         return (unit + 1) * ((self.levels - 1) / 2) if self.categorical else super().to_pixels(unit)
-
-
-def _as_temperature(temperature: float) -> np.float32:
-    if not 0 <= temperature < math.inf:
-        raise ValueError(f"`temperature` is {temperature}. Expected a finite number, 0 or more.")
-    return np.float32(max(temperature, _COLDEST))

@@ -12,6 +12,7 @@ from keras import ops, tree
 from kerasgen import backend, noise
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad
 from kerasgen.diffusion import process, samplers
 from kerasgen.networks.vocoder import Condition, VocoderNetwork
 
@@ -35,7 +36,7 @@ def error_of_samples(
         _spectral_distance(_sample(network, condition, key, warm_start), clean, network.recipe)
         for warm_start in (True, False)
     )
-    return ops.reshape(ops.pad(_EVERY * errors[:, None], ((0, 0), (0, _EVERY - 1))), (-1,))[:count]
+    return ops.reshape(pad(_EVERY * errors[:, None], ((0, 0), (0, _EVERY - 1))), (-1,))[:count]
 
 
 def _sample(
@@ -67,7 +68,7 @@ def _spectral_distance(made: Tensor, real: Tensor, recipe: MelRecipe) -> Tensor:
     """The mean absolute difference of log mels at several resolutions."""
     edge, scales = _EDGE_FRAMES * recipe.hop, _scales(recipe.sample_rate)
     waves = ops.concatenate([made, real])[:, edge:-edge]
-    waves = ops.pad(waves, ((0, 0), (0, -ops.shape(waves)[1] % scales[-1].hop)))
+    waves = pad(waves, ((0, 0), (0, -ops.shape(waves)[1] % scales[-1].hop)))
     total = 0
     for scale in scales:
         bands = ops.matmul(scale.stft(waves).magnitude(), scale.filters)

@@ -47,6 +47,7 @@ class VQVAE(ImageModel):
         update: "ema" or "gradient", likewise.
         prior_width: The `width` of the prior, a `PixelCNN`.
         prior_layers: Its `num_layers`.
+        temperature: Its default `temperature`.
         **kwargs: `class_names`, `value_range` and `seed`.
     """
 
@@ -68,6 +69,7 @@ class VQVAE(ImageModel):
         update: str = "ema",
         prior_width: int = 64,
         prior_layers: int = 6,
+        temperature: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(image_shape, num_classes, **kwargs)
@@ -81,6 +83,7 @@ class VQVAE(ImageModel):
             **quantizer,
             "prior_width": prior_width,
             "prior_layers": prior_layers,
+            "temperature": temperature,
         }
         with self.policy_scope():
             network = Autoencoder(
@@ -100,6 +103,7 @@ class VQVAE(ImageModel):
                 categorical=True,
                 width=prior_width,
                 num_layers=prior_layers,
+                temperature=temperature,
                 seed=self.seed,
                 name="prior",
             )

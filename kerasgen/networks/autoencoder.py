@@ -5,6 +5,7 @@ from typing import Any
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad
 from kerasgen.layers.module import Module
 from kerasgen.layers.pixel_shuffle import unfold_pixels
 from kerasgen.layers.vector_quantizer import VectorQuantizer
@@ -57,7 +58,7 @@ class Autoencoder(Module):
 
     def encode(self, images: Tensor) -> Tensor:
         _, height, width, _ = images.shape
-        x = ops.pad(images, ((0, 0), (0, -height % self.factor), (0, -width % self.factor), (0, 0)))
+        x = pad(images, ((0, 0), (0, -height % self.factor), (0, -width % self.factor), (0, 0)))
         for i, down in enumerate(self.downs):
             x = down(ops.relu(x) if i else x)
         return self.encoder_head(self.encoder(x))

@@ -7,6 +7,7 @@ from keras import ops
 
 from kerasgen.audio.stft import STFT, Spectrum
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad
 from kerasgen.diffusion import process, schedules
 from kerasgen.layers.module import Module
 from kerasgen.networks.paper_stack import PaperStack
@@ -114,7 +115,7 @@ class FastClipNetwork(ClipNetwork):
         step = ops.silu(step if self.labels is None else step + self.labels(labels))
         signal, noise = process.level_at(self.betas, t, rank=3)
         margin = stft.fft_size // 2  # The inverse transform fades out over this much.
-        padded = ops.pad(noisy, ((0, 0), (margin, margin + -length % stft.hop)))
+        padded = pad(noisy, ((0, 0), (margin, margin + -length % stft.hop)))
         heard = stft(padded).times(1 / (noise * stft.window_norm))  # The noise has unit power.
         loudness = ops.log1p(heard.power())
         outputs = self.frame_stack(loudness / 2 - 0.5, step)

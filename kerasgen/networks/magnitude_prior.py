@@ -5,6 +5,7 @@ from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad
 from kerasgen.layers.module import Module
 from kerasgen.networks.residual_stack import ResidualStack
 
@@ -43,7 +44,7 @@ class MagnitudePrior(Module):
         log_mel = self.recipe.to_log(ops.maximum(mel, self.recipe.floor))
         density = ops.subtract(log_mel, self.log_areas)
         level = ops.logsumexp(density, axis=-1, keepdims=True)
-        change = ops.pad(level[:, 1:] - level[:, :-1], ((0, 0), (1, 0), (0, 0)))
+        change = pad(level[:, 1:] - level[:, :-1], ((0, 0), (1, 0), (0, 0)))
         features = ops.concatenate([(density - level + 5.5) / 2, ops.clip(2 * change, -6, 6)], -1)
         detail = 1.5 * ops.matmul(density, self.sharpen)
         log_gain = ops.minimum(self.stack(ops.concatenate([features, detail], axis=-1)), 8.0)

@@ -8,6 +8,7 @@ from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad
 from kerasgen.diffusion import samplers, schedules
 from kerasgen.layers.mel_upsampler import MelUpsampler
 from kerasgen.networks.paper_stack import PaperStack, Tails
@@ -104,7 +105,7 @@ class PaperVocoder(VocoderNetwork):
             memory,
             (bounds[0] * hop - start, bounds[1] * hop - start),
         )
-        return ops.pad(output, ((0, 0), (margin, margin))), memory
+        return pad(output, ((0, 0), (margin, margin))), memory
 
     def _conditioners(self, mel: Tensor, inside: Tensor = None, start: int = 0) -> list[Tensor]:
         """The upsampled mel of each block from sample `start`. Frames not `inside` are padding."""

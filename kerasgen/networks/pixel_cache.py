@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from kerasgen.backend import Tensor, scan
-from kerasgen.layers.masked_conv import join
+from kerasgen.backend.kernels import join, pad
 from kerasgen.layers.stepper import Stepper
 from kerasgen.networks.pixel_outputs import draw
 from kerasgen.networks.pixel_stacks import Biases, PixelStack, row_reach
@@ -59,7 +59,7 @@ class CachedSampler:
         def over_row(layer: keras.Layer, x: Tensor) -> Tensor:
             x = ops.concatenate([vertical[layer.name], ops.cast(x, layer.compute_dtype)], axis=1)
             vertical[layer.name], side = x[:, 1:], row_reach(layer)[1]
-            return layer(ops.pad(x, ((0, 0), (0, 0), (side, side), (0, 0))))
+            return layer(pad(x, ((0, 0), (0, 0), (side, side), (0, 0))))
 
         biases = self.stack.from_above(above, {n: b[:, None] for n, b in biases.items()}, over_row)
         blank = ops.zeros_like(canvas.uniform[..., :1])

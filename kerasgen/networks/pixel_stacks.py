@@ -14,8 +14,9 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import join, pad
 from kerasgen.layers.lstm import DiagonalBiLSTM, RowLSTM
-from kerasgen.layers.masked_conv import MaskedConv2D, halves, join
+from kerasgen.layers.masked_conv import MaskedConv2D, halves
 from kerasgen.layers.module import Module
 from kerasgen.networks.pixel_outputs import LogisticMixture, Softmax
 
@@ -97,10 +98,10 @@ class PixelStack(Module):
 
         def over_rows(layer: Any, x: Tensor) -> Tensor:
             above, side = row_reach(layer)
-            return layer(ops.pad(x, ((0, 0), (above, 0), (side, side), (0, 0))))
+            return layer(pad(x, ((0, 0), (above, 0), (side, side), (0, 0))))
 
         x = self.encode(values)
-        shifted = ops.pad(x, ((0, 0), (1, 0), (0, 0), (0, 0)))[:, :-1]
+        shifted = pad(x, ((0, 0), (1, 0), (0, 0), (0, 0)))[:, :-1]
         biases = self.from_above(shifted, self.biases(labels, context), over_rows)
 
         def apply(layer: Any, x: Tensor) -> Tensor:

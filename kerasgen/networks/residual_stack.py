@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import dilated_conv
+from kerasgen.backend.kernels import dilated_conv, pad
 from kerasgen.layers.module import Module
 
 
@@ -36,7 +36,7 @@ class GatedBlock(Module):
     def call(self, x: Tensor, step: Tensor) -> Tensor:
         if self.step is not None:
             x = x + self.step(step)[:, None]
-        return self.of_padded(ops.pad(x, ((0, 0), (self.dilation, self.dilation), (0, 0))))
+        return self.of_padded(pad(x, ((0, 0), (self.dilation, self.dilation), (0, 0))))
 
     def of_padded(self, x: Tensor, local: Tensor = None) -> Tensor:
         """The block on an input that has its step added, and `dilation` more on each side."""

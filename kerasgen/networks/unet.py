@@ -5,11 +5,13 @@ import math
 import zlib
 from functools import partial
 
+import keras
 import numpy as np
 from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import pad, same_conv
 from kerasgen.layers.group_norm import GroupNorm
 from kerasgen.layers.module import Module
 from kerasgen.layers.step_embedding import StepEmbedding, sinusoids
@@ -103,11 +105,11 @@ class ResidualBlock(Module):
         self.attention = Attention(width, config, self.child_name("attention")) if attend else None
 
     def call(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
-        h = self.conv_1(ops.silu(self.norm_1(x))) + self.step(step)[:, None, None]
-        h = ops.silu(self.norm_2(h))
+        h = _convolve(self.conv_1, self.norm_1(x, silu=True), self.step(step)[:, None, None])
+        h = self.norm_2(h, silu=True)
         if self.rate and dropout_key is not None:
             h = noise.dropout(h, self.rate, dropout_key, self.stream)
-        x = self.conv_2(h) + (x if self.shortcut is None else self.shortcut(x))
+        x = _convolve(self.conv_2, h) + (x if self.shortcut is None else self.shortcut(x))
         return x if self.attention is None else self.attention(x)
 
 
@@ -124,7 +126,7 @@ class Doubling(Module):
     def call(self, x: Tensor) -> Tensor:
         _, height, width, channels = x.shape
         kernel = ops.cast(self.conv.kernel, x.dtype)
-        padded = ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        padded = pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
         rows = []
         for row in (0, 1):
             phases = []
@@ -193,12 +195,12 @@ class UNet(Module):
         step = ops.silu(step if self.labels is None else step + self.labels(labels))
         _, height, width, _ = x.shape
         multiple, per_level = 2 ** len(self.halvings), self.config.blocks_per_level
-        x = self.stem(ops.pad(x, ((0, 0), (0, -height % multiple), (0, -width % multiple), (0, 0))))
+        x = self.stem(pad(x, ((0, 0), (0, -height % multiple), (0, -width % multiple), (0, 0))))
         margin = (int(self.config.pad_before_halving), 1)
         skips = [x]
         for i, block in enumerate(self.down):
             if i and i % per_level == 0:
-                x = self.halvings[i // per_level - 1](ops.pad(x, ((0, 0), margin, margin, (0, 0))))
+                x = self.halvings[i // per_level - 1](pad(x, ((0, 0), margin, margin, (0, 0))))
                 skips.append(x)
             x = block(x, step, dropout_key)
             skips.append(x)
@@ -208,11 +210,15 @@ class UNet(Module):
             if i and i % (per_level + 1) == 0:
                 x = self.doublings[i // (per_level + 1) - 1](x)
             x = block(ops.concatenate([x, skips.pop()], axis=-1), step, dropout_key)
-        return self.head(ops.silu(self.norm(x)))[:, :height, :width]
+        return self.head(self.norm(x, silu=True))[:, :height, :width]
 
 
 def _norm(parent: Module, name: str, width: int, config: UNetConfig) -> GroupNorm:
     return GroupNorm(width, config.norm_groups, config.norm_epsilon, parent.child_name(name))
+
+
+def _convolve(layer: keras.layers.Conv2D, x: Tensor, offset: Tensor = 0) -> Tensor:
+    return same_conv(x, ops.cast(layer.kernel, x.dtype)) + (ops.cast(layer.bias, x.dtype) + offset)
 
 
 def _fold(kernel: Tensor, phase: int, axis: int) -> Tensor:

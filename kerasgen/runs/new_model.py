@@ -1,8 +1,15 @@
 """Chooses a model that suits some data."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import keras
+
+from kerasgen import data as sources
+from kerasgen import zoo
 from kerasgen.checks import require_choice
+from kerasgen.files import PathLike
+from kerasgen.models.base import GenerativeModel
 from kerasgen.models.ddpm import DDPM
 from kerasgen.models.diffwave import DiffWave
 from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
@@ -21,12 +28,31 @@ FAMILIES: dict[str, Any] = {
 }
 
 
-def family_named(name: str) -> Any:
-    require_choice("family", str(name).lower(), FAMILIES)
-    return FAMILIES[name.lower()]
+def for_data(
+    family: str | None,
+    preset: PathLike | None,
+    data: Any,
+    size: Sequence[int] | None,
+    config: dict[str, Any],
+) -> tuple[Any, Source]:
+    """The model that a run starts from, and its data. `config` gains the shape that `size` sets."""
+    kind: Any = GenerativeModel
+    if family is not None or not preset:
+        require_choice("family", str(family).lower(), FAMILIES)
+        kind = FAMILIES[str(family).lower()]
+    start = None if preset is None else zoo.load(preset, family=kind)
+    source = sources.load(data, (kind if start is None else start).data_kind)
+    keras.utils.set_random_seed(config.get("seed", 0) % 2**32)
+    if size is not None:
+        if source.kind != "images":
+            raise ValueError("`size` is for images. For audio, set `sample_rate` or `length`.")
+        config["image_shape"] = (*size, (start.data_form if start else source.form)[2])
+    if start is None:
+        return _from_scratch(kind, source, config), source
+    return _from_preset(start, source, config), source
 
 
-def from_scratch(family: Any, source: Source, config: dict[str, Any]) -> Any:
+def _from_scratch(family: Any, source: Source, config: dict[str, Any]) -> Any:
     defaults: dict[str, Any] = {}
     if family is not DiffWave:
         defaults["image_shape"] = source.form
@@ -42,7 +68,7 @@ def from_scratch(family: Any, source: Source, config: dict[str, Any]) -> Any:
         raise ValueError(f"The settings do not fit a {family.__name__}: {error}") from error
 
 
-def from_preset(preset: Any, source: Source, config: dict[str, Any]) -> Any:
+def _from_preset(preset: Any, source: Source, config: dict[str, Any]) -> Any:
     """The preset's averaged weights, with the data's classes unless it already has them all."""
     known = set(source.class_names or [None]) <= set(preset.class_names or ())
     classes = {} if known or preset.is_vocoder else _classes(source, config)

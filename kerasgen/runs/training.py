@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from kerasgen import data as sources
-from kerasgen import zoo
 from kerasgen.backend import replicas
 from kerasgen.callbacks import Budget, Checkpoint, Previews
 from kerasgen.checks import require_integer
 from kerasgen.files import PathLike
-from kerasgen.models.base import GenerativeModel
 from kerasgen.models.vqvae import VQVAE
 from kerasgen.runs import new_model
 from kerasgen.runs.folder import RunFolder
@@ -93,22 +90,10 @@ def train(
         Path(data).resolve()
     ):
         raise ValueError(f"{output} is part of the data, which it would spoil. Put it elsewhere.")
-    kind = GenerativeModel if family is None and preset else new_model.family_named(str(family))
-    start = None if preset is None else zoo.load(preset, family=kind)
-    kind = kind if start is None else type(start)
-    source = sources.load(data, kind.data_kind)  # type: ignore[attr-defined]
-    keras.utils.set_random_seed(config.get("seed", 0) % 2**32)
-    if size is not None:
-        if source.kind != "images":
-            raise ValueError("`size` is for images. For audio, set `sample_rate` or `length`.")
-        config["image_shape"] = (*size, (start.data_form if start else source.form)[2])
-    if start is None:
-        model = new_model.from_scratch(kind, source, config)
-    else:
-        model = new_model.from_preset(start, source, config)
+    model, source = new_model.for_data(family, preset, data, size, config)
     batch_size = batch_size or model.default_batch_size
     settings = {
-        "family": kind.__name__,
+        "family": type(model).__name__,
         "data": source.fingerprint,
         "settings": [model.data_form, model.class_names, sorted(config.items()), validation_split],
         "preset": preset and Path(preset).name,
@@ -123,7 +108,7 @@ def train(
     per_epoch = _steps_per_epoch(model, kept, batch_size)
     limits = [limit for limit in (steps, epochs and epochs * per_epoch) if limit]
     minutes = minutes or (None if limits else _DEFAULT_MINUTES)
-    rate = learning_rate or (_RATE if start is None else _FINE_TUNING_RATE)
+    rate = learning_rate or (_RATE if preset is None else _FINE_TUNING_RATE)
     with run.claimed():
         if run.checkpoint.exists():
             model = keras.saving.load_model(run.checkpoint, safe_mode=True)

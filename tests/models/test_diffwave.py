@@ -125,8 +125,8 @@ def test_the_preset_reaches_its_scores(vocoder, data):
         ]
         return np.mean([pesq(16000, *audio.resample(pair, 22050, 16000), "wb") for pair in pairs])
 
-    assert score() > max(4.0, score(steps=0) + 0.05)
-    assert score(warm_start=False) > 3.3
+    assert score() > max(4.1, score(steps=0) + 0.1)
+    assert score(warm_start=False) > 3.7
 
 
 def test_the_preset_gives_the_stored_audio_on_this_backend(vocoder):

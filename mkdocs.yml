@@ -1,0 +1,36 @@
+site_name: kerasgen
+site_dir: build/site
+use_directory_urls: false  # So that the paths in <audio> tags hold.
+theme: {name: readthedocs, highlightjs: false}
+hooks: [scripts/docs_hooks.py]
+markdown_extensions: [pymdownx.superfences, {pymdownx.highlight: {noclasses: true}}, {toc: {permalink: true}}]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+validation:
+  anchors: warn
+not_in_nav: zoo/
+nav:
+  - index.md
+  - gallery.md
+  - Tutorials:
+      - tutorials/diffwave.md
+      - tutorials/ddpm.md
+      - tutorials/pixel.md
+      - tutorials/vqvae.md
+  - Families: [diffwave.md, diffwave_generators.md, ddpm.md, pixel.md, vqvae.md]
+  - Training: [runs.md, training.md, scaling.md]
+  - Sharing: [presets.md, formats.md, export.md, publishing.md]
+  - Reference: [reference.md, cli.md, benchmarks.md, architecture.md, CHANGELOG.md]
