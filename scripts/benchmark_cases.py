@@ -170,7 +170,7 @@ CASES = {
     "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
     "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
     "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16)),
-    "vqvae_cifar10": generator("vqvae_cifar10", (1, 64), "textbook", "export"),
+    "vqvae_cifar10_v2": generator("vqvae_cifar10_v2", (1, 64), "textbook", "export"),
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
     "diffwave_base_training": {
         "peer": peers.base_training,
@@ -182,6 +182,6 @@ CASES = {
     },
     "diffwave_ljspeech_training": preset_training("diffwave_ljspeech", (24,), clips),
     "pixelcnn_mnist_training": preset_training("pixelcnn_mnist", (32,), pictures),
-    "vqvae_cifar10_training": preset_training("vqvae_cifar10", (32,), pictures),
+    "vqvae_cifar10_v2_training": preset_training("vqvae_cifar10_v2", (32,), pictures),
     "start_up": {"command": start_up},
 }

@@ -18,4 +18,4 @@ def on_files(files, config):
 
 def on_page_markdown(markdown, **_):
     """Links are written for the repository. On the site, docs/ and the root are one folder."""
-    return re.sub(r'(?<=[("])(\.\./)?(docs/|(?=zoo/))', "", markdown)
+    return re.sub(r'(?<=[("])(docs/|\.\./(?=zoo/))|(?<=\.\./)docs/', "", markdown)

@@ -77,7 +77,7 @@ def print_ablations(model: DiffWave, clips: list[np.ndarray], published: list[Pa
     for name, made in rows.items():
         if made:
             means = mean_scores(clips, made, rate)
-            print("| {} | {:.2f} | {:.3f} | {:.2f} | {:.2f} |".format(name, *means), flush=True)
+            print("| {} | {:.3f} | {:.3f} | {:.3f} | {:.3f} |".format(name, *means), flush=True)
 
 
 def print_other_inputs(model: DiffWave, clips: list[np.ndarray], data: Path, split: str) -> None:
