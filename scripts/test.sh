@@ -20,7 +20,9 @@ export OMP_NUM_THREADS=1
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 run() {
-    KERAS_BACKEND=$1 pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
+    local niceness=10
+    [ "$1" != tensorflow ] || niceness=0  # It takes as long as the other two together.
+    KERAS_BACKEND=$1 nice -n $niceness pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }
 run tensorflow "$@" &
 run jax "$@" &
