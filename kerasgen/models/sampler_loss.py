@@ -32,7 +32,7 @@ def error_of_samples(
         lambda x: ops.stop_gradient(x[::_EVERY]), (clean, condition)
     )
     key = key._replace(samples=key.samples[::_EVERY])
-    errors = sum(
+    errors: Tensor = sum(
         _spectral_distance(_sample(network, condition, key, warm_start), clean, network.recipe)
         for warm_start in (True, False)
     )
