@@ -20,7 +20,7 @@ export OMP_NUM_THREADS=1
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 run() {
-    local niceness=10
+    local niceness=3
     [ "$1" != tensorflow ] || niceness=0  # It takes as long as the other two together.
     KERAS_BACKEND=$1 nice -n $niceness pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }

@@ -175,5 +175,7 @@ class FastVocoder(VocoderNetwork):
         spectrum, log_mel = self.stft(wave), condition["log_mel"]
         gain = self.prior.matching_gain(spectrum.magnitude(), log_mel)
         silence = self.recipe.to_log(self.recipe.floor) + 1e-3
-        audible = ops.max(log_mel, axis=-1, keepdims=True) > silence
-        return self.stft.inverse(spectrum.times(ops.where(audible, gain, 0.0)))
+        audible = ops.mean(ops.cast(log_mel > silence, "float32"), axis=-1, keepdims=True)
+        # Above the last band there is only a guess from the mel's shape, which its floor distorts.
+        trust = ops.maximum(audible, ops.multiply(ops.sign(audible), self.prior.covered))
+        return self.stft.inverse(spectrum.times(gain * trust))

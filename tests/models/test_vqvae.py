@@ -106,8 +106,8 @@ print(*(model.sample(16, labels=name, seed=0).mean() for name in ("dark", "light
 
 @pytest.mark.once
 def test_a_saved_default_temperature_applies_until_another_is_given():
-    plain, cold = (zoo.load(FIXTURES / "vqvae", temperature=t) for t in (1, 0.05))
-    assert type(cold).from_config(cold.get_config()).prior.temperature == 0.05
-    np.testing.assert_array_equal(cold.sample(4, seed=0), plain.sample(4, seed=0, temperature=0.05))
+    plain, cold = (zoo.load(FIXTURES / "vqvae", temperature=t) for t in (1, 0))
+    assert type(cold).from_config(cold.get_config()).prior.temperature == 0
+    np.testing.assert_array_equal(cold.sample(4, seed=0), plain.sample(4, seed=0, temperature=0))
     np.testing.assert_array_equal(cold.sample(4, seed=0, temperature=1), plain.sample(4, seed=0))
     assert not np.array_equal(cold.sample(4, seed=0), plain.sample(4, seed=0))
