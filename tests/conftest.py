@@ -18,10 +18,16 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the slowest variations")
+
+
 def pytest_collection_modifyitems(config, items):
     backend = keras.backend.backend()
     markers = {"torch": "once", "tensorflow": "tensorflow", "jax": "jax"}
     elsewhere = {marker for name, marker in markers.items() if name != backend}
+    if backend == "tensorflow" and not config.getoption("thorough"):
+        elsewhere.add("slow_on_tensorflow")
     dropped = [item for item in items if any(map(item.get_closest_marker, elsewhere))]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]

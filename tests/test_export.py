@@ -70,7 +70,7 @@ def test_the_papers_vocoder_exports_with_its_settings(tmp_path):
         ("diffwave_labels", {"steps": 4}),
         ("pixelcnn", {"temperature": 0.8}),
         ("pixelrnn", {}),
-        ("multiscale", {}),
+        pytest.param("multiscale", {}, marks=pytest.mark.slow_on_tensorflow),
         ("vqvae", {}),
     ],
 )
@@ -121,6 +121,7 @@ def onnx(path):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.slow_on_tensorflow  # The manual's code exports the preset.
 def test_the_vocoder_exports_to_onnx_for_any_batch_and_length(tmp_path):
     model = zoo.load(FIXTURES / "diffwave_fast")
     run = onnx(*model.export(tmp_path / "vocoder.onnx", "onnx"))

@@ -112,8 +112,15 @@ def test_checkpoints_and_presets_load_without_a_dummy_call(model, name, tmp_path
     np.testing.assert_equal(values(loaded.network.weights), values(model.averages))
 
 
-def test_mixed_precision_trains_with_the_default_optimiser(name):
-    model = tiny.CASES[name](dtype="mixed_bfloat16")
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(n, marks=() if n in ("ddpm", "pixelcnn") else pytest.mark.slow_on_tensorflow)
+        for n in tiny.CASES
+    ],
+)
+def test_mixed_precision_trains_with_the_default_optimiser(case):
+    model = tiny.CASES[case](dtype="mixed_bfloat16")
     before = values(model.trainable_weights)
     model.compile()
     assert np.isfinite(tiny.train(model)["loss"]).all()
