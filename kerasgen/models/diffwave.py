@@ -68,7 +68,7 @@ class DiffWave(Vocoding, ClipGeneration):
         dilation_cycle: Dilations double for this many blocks, then start again at 1. A
             generator's default lets every sample see the whole clip.
         sampler_loss: The weight of a spectral loss on the fast vocoder's own samples. It suits
-            the end of training: about 50 makes speech cleaner, and a step three times slower.
+            the end of training: about 50 makes speech cleaner, and a step much slower.
         seed: Fixes the noise and the crops in training.
     """
 
