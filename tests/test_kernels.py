@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.special
 from hypothesis import given, strategies
 from keras import ops
 
@@ -17,6 +18,37 @@ def test_same_conv_is_scipys_correlation(size):
     made = kernels.same_conv(*map(ops.convert_to_tensor, (x[None], kernel)))
     expected = sum(scipy.signal.correlate2d(x[..., i], kernel[..., i, 0], "same") for i in (0, 1))
     np.testing.assert_allclose(to_numpy(made)[0, ..., 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [3, 700])  # PyTorch takes other paths for large arrays.
+def test_products_gates_and_blends_are_numpys(rows):
+    arrays = [RANDOM.standard_normal(s, np.float32) for s in ((2, rows, 40), (40, 80), (80,))]
+    x, kernel, bias = map(ops.convert_to_tensor, arrays)
+    made, expected = kernels.affine(x, kernel, bias), arrays[0] @ arrays[1] + arrays[2]
+    value, gate = np.split(expected, 2, axis=-1)
+    pairs = [
+        (made, expected),
+        (kernels.affine(x[..., 1:], kernel[1:]), arrays[0][..., 1:] @ arrays[1][1:]),
+        (kernels.add_product(made[0], x[0], kernel), 2 * expected[0] - arrays[2]),
+        (kernels.gated(*ops.split(made, 2, axis=-1)), np.tanh(value) * scipy.special.expit(gate)),
+        (kernels.blend(made, bias, ops.array(0.25)), 0.75 * expected + 0.25 * arrays[2]),
+        (kernels.argmax(ops.round(x)), arrays[0].round().argmax(axis=-1)),
+    ]
+    for ours, theirs in pairs:
+        np.testing.assert_allclose(to_numpy(ours), theirs, atol=5e-5)
+
+
+@pytest.mark.once
+def test_large_products_and_gates_keep_their_gradients():
+    import torch
+
+    x, kernel = torch.randn(700, 40), torch.randn(40, 80, requires_grad=True)
+    value, gate = (x @ kernel).chunk(2, -1)
+    ours = kernels.gated(*kernels.affine(x, kernel).chunk(2, -1))
+    gradients = (
+        torch.autograd.grad(y.sum(), kernel) for y in (ours, value.tanh() * gate.sigmoid())
+    )
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.once

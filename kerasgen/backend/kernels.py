@@ -9,6 +9,8 @@ from keras import ops
 from kerasgen.backend import NAME, Tensor, portable
 
 _FEW_POSITIONS = 256
+_LARGE_PRODUCT = 2**20  # In multiplications.
+_LARGE_ARRAY = 2**14
 
 
 def pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
@@ -32,6 +34,42 @@ def join(tensors: Sequence[Tensor]) -> Tensor:
     return ops.concatenate(tensors, axis=-1)
 
 
+def affine(x: Tensor, kernel: Tensor, bias: Tensor = None) -> Tensor:
+    """`x @ kernel + bias`, all of one type."""
+    if NAME == "torch" and x.numel() * kernel.shape[1] >= _LARGE_PRODUCT and _is_plain(x):
+        import torch
+
+        # What its compiler calls. That has no gradient, but is twice as fast on AMD processors.
+        needs_gradient = any(t is not None and t.requires_grad for t in (x, kernel, bias))
+        if not needs_gradient and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+            return torch.ops.mkldnn._linear_pointwise(x, kernel.T, bias, "none", [], "")
+    return x @ kernel if bias is None else x @ kernel + bias
+
+
+def add_product(start: Tensor, x: Tensor, kernel: Tensor) -> Tensor:
+    """`start + x @ kernel`, for matrices so small that each call counts."""
+    return start.addmm(x, kernel) if NAME == "torch" else start + x @ kernel
+
+
+def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    """Move `share` of the way from `first` to `second`."""
+    return first.lerp(second, share) if NAME == "torch" else first + share * (second - first)
+
+
+def gated(value: Tensor, gate: Tensor) -> Tensor:
+    """`tanh(value) * sigmoid(gate)`."""
+    if NAME != "torch":
+        return ops.tanh(value) * ops.sigmoid(gate)
+    if value.numel() >= _LARGE_ARRAY and _is_plain(value):  # Its tanh costs eight sigmoids.
+        return ((2 * value).sigmoid_() * 2).sub_(1) * gate.sigmoid()
+    return value.tanh() * gate.sigmoid()
+
+
+def _is_plain(x: Tensor) -> bool:
+    """Whether a PyTorch tensor is float32 on a CPU."""
+    return x.is_cpu and x.element_size() == 4
+
+
 @functools.cache
 def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     import tensorflow as tf
@@ -50,7 +88,7 @@ def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
         # Its convolution copies the kernel twice, which would cost more than the products.
         padded, (height, width) = pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x.shape[1:3]
         taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
-        return join(taps) @ kernel.reshape(-1, kernel.shape[-1])
+        return affine(join(taps), kernel.reshape(-1, kernel.shape[-1]))
     return ops.conv(x, kernel, padding="same", data_format="channels_last")
 
 
@@ -60,7 +98,9 @@ def argmax(values: Tensor) -> Tensor:
         import tensorflow as tf
 
         return tf.argmax(values, axis=-1, output_type=tf.int32)
-    if NAME == "torch":
+    if NAME == "torch":  # NumPy's is vectorised, and four times as fast.
+        if _is_plain(values):
+            return ops.convert_to_tensor(values.detach().numpy().argmax(-1), "int32")
         return ops.argmax(values, axis=-1)
     last = values.shape[-1] - 1  # XLA vectorises two plain reductions, but not a paired one.
     greatest = values == ops.max(values, axis=-1, keepdims=True)

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import join, pad
+from kerasgen.backend.kernels import add_product, join, pad
 from kerasgen.checks import require_choice
 from kerasgen.layers.stepper import RowStart
 
@@ -127,7 +127,7 @@ class ConvStepper:
         return RowStart(self.by_group(columns), left)
 
     def step(self, column: Any, left: Any, inputs: Tensor, group: int) -> tuple[Tensor, Any]:
-        return column[group] + join([*left, inputs]) @ self.kernels[group], None
+        return add_product(column[group], join([*left, inputs]), self.kernels[group]), None
 
     def end_pixel(self, left: Any, inputs: Tensor, notes: list[Any]) -> tuple[Any, Any]:
         return [*left, inputs][1:], [inputs] if self.above else []

@@ -3,6 +3,10 @@
 from typing import Any
 
 import keras
+from keras import ops
+
+from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import affine
 
 
 class Module(keras.layers.Layer):
@@ -51,6 +55,12 @@ class Module(keras.layers.Layer):
     def label_table(self, rows: int, width: int) -> Any:
         """Label embeddings. They start at zero, so new classes leave a network as it was."""
         return self.child(keras.layers.Embedding, "labels", (), rows, width, "zeros")
+
+
+def project(layer: Any, x: Tensor) -> Tensor:
+    """Apply a `Dense` or a 1 x 1 convolution that has no activation, through `affine`."""
+    x, kernel, bias = (ops.cast(t, layer.compute_dtype) for t in (x, layer.kernel, layer.bias))
+    return affine(x, kernel if len(kernel.shape) == 2 else kernel[0, 0], bias)
 
 
 def is_label_table(name: str) -> bool:

@@ -13,6 +13,7 @@ from keras import ops
 
 from kerasgen import backend, noise, optimizers
 from kerasgen.backend import Tensor, replicas
+from kerasgen.backend.kernels import blend
 from kerasgen.files import PathLike, atomic
 from kerasgen.layers.module import weight_name
 from kerasgen.source import Source, from_features
@@ -277,7 +278,7 @@ class GenerativeModel(keras.Model):
         for average, weight in zip(self.averages, self.network.weights, strict=True):
             value = ops.stop_gradient(weight.value)
             if weight.trainable:  # The rest, such as a codebook, keep statistics of their own.
-                value = value + decay * (average.value - value)
+                value = blend(value, average.value, decay)
             average.assign(value)
         self.trained_steps.assign(self.trained_steps.value + 1)
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.layers.module import Module
+from kerasgen.layers.module import Module, project
 from kerasgen.networks.residual_stack import GatedBlock
 
 
@@ -57,7 +57,10 @@ class PaperStack(Module):
         """`conditioners` has, for each block, `(batch, time or 1, local_width)` or `None`."""
         x, skips = ops.relu(self.stem(x[..., None])), 0
         for block, local in zip(self.blocks, conditioners, strict=True):
-            bias, margins = block.step(step)[:, None], ((0, 0), (block.dilation,) * 2, (0, 0))
+            bias, margins = (
+                project(block.step, step)[:, None],
+                ((0, 0), (block.dilation,) * 2, (0, 0)),
+            )
             padded = ops.pad(x + bias, margins, "reflect" if self.reflect else "constant")
             x, skips = self._merge(block.of_padded(padded, local), x, bias, skips)
         return self._output(skips)
@@ -84,7 +87,7 @@ class PaperStack(Module):
         skips = ops.zeros_like(x)
         tails = Tails(*(ops.cast(tail, x.dtype) for tail in tails))
         for block, local in zip(self.blocks, conditioners, strict=True):
-            bias, d = block.step(step)[:, None], block.dilation
+            bias, d = project(block.step, step)[:, None], block.dilation
             wide = ops.concatenate([tails.inputs[:, 2 * lag : 2 * (lag + d)], x], axis=1)
             skips = ops.concatenate([tails.skips[:, lag : lag + d], skips], axis=1)
             kept.inputs.append(wide[:, size:])

@@ -14,7 +14,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import join, pad
+from kerasgen.backend.kernels import gated, join, pad
 from kerasgen.layers.lstm import DiagonalBiLSTM, RowLSTM
 from kerasgen.layers.masked_conv import MaskedConv2D, halves
 from kerasgen.layers.module import Module
@@ -262,14 +262,14 @@ class GatedPixelStack(PixelStack):
         for vertical, link, horizontal in zip(
             self.verticals, self.links, self.horizontals, strict=True
         ):
-            x = x + _gate(apply(vertical, x) + biases.get(vertical.name, 0))
+            x = x + gated(*halves(apply(vertical, x) + biases.get(vertical.name, 0)))
             linked[horizontal.name] = link(x) + biases.get(horizontal.name, 0)
         return linked
 
     def from_left(self, x: Tensor, apply: Apply) -> Tensor:
         x = apply(self.stem, x)
         for horizontal, mix in zip(self.horizontals, self.mixes, strict=True):
-            x = x + apply(mix, _gate(apply(horizontal, x)))
+            x = x + apply(mix, gated(*halves(apply(horizontal, x))))
         return apply(self.spread, x)
 
     def body(self, x: Tensor, from_left: Tensor, apply: Apply) -> Tensor:
@@ -280,8 +280,3 @@ def row_reach(conv: keras.layers.Conv2D) -> tuple[int, int]:
     """How many rows above, and columns to each side, a vertical convolution reads."""
     (height, width), (dilation, _) = conv.kernel_size, conv.dilation_rate
     return (height - 1) * dilation, width // 2 * dilation
-
-
-def _gate(x: Tensor) -> Tensor:
-    value, gate = halves(x)
-    return ops.tanh(value) * ops.sigmoid(gate)

@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import dilated_conv, pad
-from kerasgen.layers.module import Module
+from kerasgen.backend.kernels import affine, dilated_conv, gated, pad
+from kerasgen.layers.module import Module, project
 
 
 class GatedBlock(Module):
@@ -35,7 +35,7 @@ class GatedBlock(Module):
 
     def call(self, x: Tensor, step: Tensor) -> Tensor:
         if self.step is not None:
-            x = x + self.step(step)[:, None]
+            x = x + project(self.step, step)[:, None]
         return self.of_padded(pad(x, ((0, 0), (self.dilation, self.dilation), (0, 0))))
 
     def of_padded(self, x: Tensor, local: Tensor = None) -> Tensor:
@@ -47,11 +47,11 @@ class GatedBlock(Module):
         kernel, more = (
             ops.cast(weight, x.dtype) for weight in (self.local.kernel, self.local.bias)
         )
-        return self._gate(x + (bias + more) + ops.cast(local, x.dtype) @ kernel)
+        return self._gate(x + affine(ops.cast(local, x.dtype), kernel, bias + more))
 
     def _gate(self, x: Tensor) -> Tensor:
         gate, value = ops.split(x, 2, axis=-1)
-        return self.mix(ops.sigmoid(gate) * ops.tanh(value))
+        return project(self.mix, gated(value, gate))
 
 
 class ResidualStack(Module):
@@ -82,10 +82,10 @@ class ResidualStack(Module):
 
     def call(self, x: Tensor, step: Tensor = None) -> Tensor:
         """`step` is the step embedding, `(batch, step_width)`."""
-        x = self.stem(x)
+        x = project(self.stem, x)
         for block in self.blocks:
             x = x + block(_standardise(x), step)
-        return ops.cast(self.head(x), "float32")
+        return ops.cast(project(self.head, x), "float32")
 
 
 def stretch(frames: Tensor, factor: int) -> Tensor:

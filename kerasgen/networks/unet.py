@@ -13,7 +13,7 @@ from kerasgen import noise
 from kerasgen.backend import Tensor
 from kerasgen.backend.kernels import pad, same_conv
 from kerasgen.layers.group_norm import GroupNorm
-from kerasgen.layers.module import Module
+from kerasgen.layers.module import Module, project
 from kerasgen.layers.step_embedding import StepEmbedding, sinusoids
 
 
@@ -80,12 +80,12 @@ class Attention(Module):
         normed = self.norm(x)
         shape = (-1, height * width, channels // self.head_width, self.head_width)
         query, key, value = (
-            ops.transpose(ops.reshape(part(normed), shape), (0, 2, 1, 3))
+            ops.transpose(ops.reshape(project(part, normed), shape), (0, 2, 1, 3))
             for part in (self.query, self.key, self.value)
         )
         scores = (query * self.head_width**-0.5) @ ops.swapaxes(key, -1, -2)
         attended = ops.transpose(ops.softmax(scores) @ value, (0, 2, 1, 3))
-        return x + self.mix(ops.reshape(attended, (-1, height, width, channels)))
+        return x + project(self.mix, ops.reshape(attended, (-1, height, width, channels)))
 
 
 class ResidualBlock(Module):
@@ -105,11 +105,12 @@ class ResidualBlock(Module):
         self.attention = Attention(width, config, self.child_name("attention")) if attend else None
 
     def call(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
-        h = _convolve(self.conv_1, self.norm_1(x, silu=True), self.step(step)[:, None, None])
+        offset = project(self.step, step)[:, None, None]
+        h = _convolve(self.conv_1, self.norm_1(x, silu=True), offset)
         h = self.norm_2(h, silu=True)
         if self.rate and dropout_key is not None:
             h = noise.dropout(h, self.rate, dropout_key, self.stream)
-        x = _convolve(self.conv_2, h) + (x if self.shortcut is None else self.shortcut(x))
+        x = _convolve(self.conv_2, h) + (x if self.shortcut is None else project(self.shortcut, x))
         return x if self.attention is None else self.attention(x)
 
 
