@@ -1,5 +1,6 @@
 """Checks that every family words in the same way."""
 
+import math
 import numbers
 from collections.abc import Collection
 from typing import Any
@@ -23,6 +24,13 @@ def require_integer(name: str, value: Any, least: int, most: int | None = None) 
         allowed = f"from {least} to {most}" if most else f"of {least} or more"
         raise ValueError(f"`{name}` is {value!r}. Expected an integer {allowed}.")
     return int(value)
+
+
+def require_number(name: str, value: Any, least: float = -math.inf) -> float:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value) or float(value) < least:
+        allowed = f", {least} or more" if math.isfinite(least) else ""
+        raise ValueError(f"`{name}` is {value!r}. Expected a finite number{allowed}.")
+    return float(value)
 
 
 def require_finite(values: np.ndarray) -> np.ndarray:

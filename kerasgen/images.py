@@ -103,7 +103,6 @@ def _to_pillow(pixels: np.ndarray) -> Any:
 
 def write(path: PathLike, image: Any) -> None:
     """Write one uint8 image, in the format that the suffix names."""
-
     pixels = np.atleast_3d(to_numpy(image))
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[-1] not in _MODES:
         raise ValueError(

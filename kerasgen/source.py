@@ -1,6 +1,7 @@
 """Data that is decoded when a model asks for it, in the size or at the rate that the model has."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -25,14 +26,15 @@ class Source:
     Attributes:
         kind: "images" or "audio".
         form: The data's own `(height, width, channels)` or sample rate, as a default for a model.
-        decode: From a form to the examples: an array of images, or a list of clips.
+        decode: From a form to the examples, or the first `count`: an array of images, or a
+            list of clips.
         classes: Gives the labels and their names, if there are any.
         fingerprint: Differs between different data, and survives a move.
     """
 
     kind: Literal["images", "audio"]
     form: Any
-    decode: Callable[[Any], Any]
+    decode: Callable[..., Any]
     classes: Callable[[], Classes | None]
     fingerprint: str
 
@@ -45,6 +47,16 @@ class Source:
         """The examples in the data's own form, and their labels."""
         classes = self.classes()
         return self.decode(self.form), classes and classes.labels
+
+    def first(self, count: int) -> "Source":
+        """At most `count` examples. The others are never decoded."""
+
+        def classes() -> Classes | None:
+            found = self.classes()
+            return found and found._replace(labels=found.labels[:count])
+
+        decode = functools.partial(self.decode, count=count)
+        return Source(self.kind, self.form, decode, classes, f"{self.fingerprint} {count}")
 
     def labels_among(self, names: Sequence[str]) -> np.ndarray | None:
         """The labels, numbered as in a model that has these class `names`."""
@@ -82,9 +94,8 @@ def classes_of(labels: Any, names: Sequence[str] | None = None) -> Classes | Non
     values = to_numpy(labels).reshape(len(labels), -1)
     if values.shape[1] == 1 and values.dtype.kind in "US":
         given = values.astype(str).ravel().tolist()
-        found = sorted(
-            set(given), key=lambda name: (name.isdecimal() * len(name), name)
-        )  # 9, then 10.
+        # Numbers go by size: 9, then 10.
+        found = sorted(set(given), key=lambda name: (name.isdecimal() * len(name), name))
         number_of = {name: number for number, name in enumerate(found)}
         return Classes(np.array([number_of[name] for name in given], np.int32), tuple(found))
     if values.shape[1] != 1 or np.any(values % 1) or not 0 <= values.min() <= values.max() < 1e5:

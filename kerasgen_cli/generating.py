@@ -131,10 +131,8 @@ def demo(output: Path) -> None:
 def _load(preset: str, method: str) -> Any:
     keep_compiled_code()
     model = import_kerasgen().zoo.load(preset)
-    if not hasattr(model, method) or (method, model.is_vocoder) in (
-        ("sample", True),
-        ("vocode", False),
-    ):
+    other_kind = "sample" if model.is_vocoder else "vocode"
+    if method == other_kind or not hasattr(model, method):
         raise ValueError(f"{preset} cannot {method}. `kerasgen info` says what it is for.")
     return model
 
@@ -171,10 +169,10 @@ def _require_output(model: Any, output: Path) -> None:
     kerasgen = import_kerasgen()
     if not output.suffix:
         kerasgen.files.require_new_folder(output)
+    elif model.data_kind == "images":
+        kerasgen.images.require_format(output)
     else:
-        (kerasgen.images if model.data_kind == "images" else kerasgen.audio.files).require_format(
-            output
-        )
+        kerasgen.audio.files.require_format(output)
 
 
 def _write_samples(model: Any, samples: Any, output: Path) -> None:

@@ -6,7 +6,7 @@ import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerasgen import metrics
+from kerasgen import data, images, metrics
 
 pytestmark = pytest.mark.once
 
@@ -62,6 +62,15 @@ def test_every_family_is_evaluated(name, figure):
     model = tiny.CASES[name]()
     figures = metrics.evaluate(model, tiny.examples(model), count=3)
     assert figures["examples"] == 3 and np.isfinite(figures[figure])
+
+
+def test_only_the_examples_that_are_scored_are_decoded(monkeypatch):
+    model, source = tiny.CASES["pixelcnn"](), data.from_arrays("images", tiny.IMAGES, tiny.LABELS)
+    x, y = source.arrays()
+    decoded = []
+    monkeypatch.setattr(images, "conform", lambda image, _: decoded.append(image) or image)
+    figures = metrics.evaluate(tiny.scramble(model, 0.1), source, count=1)
+    assert len(decoded) == 1 and figures["nats"] == pytest.approx(-model.log_prob(x[:1], y[:1])[0])
 
 
 def test_any_extractor_is_named_beside_its_figures():

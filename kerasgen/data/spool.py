@@ -4,6 +4,7 @@ Training then never waits for a decoder, and the data may be larger than memory.
 """
 
 import functools
+import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
@@ -22,15 +23,15 @@ def in_threads(function: Callable[[Any], Any], items: Sequence[Any], what: str) 
         yield from progress.track(pool.imap(function, items, 16), what, len(items))
 
 
-def decoder(kind: str, examples: Callable[[Any], Iterable[np.ndarray]]) -> Callable[[Any], Any]:
+def decoder(kind: str, examples: Callable[[Any], Iterable[np.ndarray]]) -> Callable[..., Any]:
     """`Source.decode`, from a function that yields each example in a given form."""
 
     @functools.lru_cache(1)
-    def decode(form: Any) -> Any:
+    def decode(form: Any, count: int | None = None) -> Any:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:  # /tmp may itself be memory.
             sizes = []
-            for example in examples(form):
+            for example in itertools.islice(examples(form), count):
                 file.write(example.tobytes())
                 sizes.append(example.size)
             file.flush()

@@ -7,14 +7,8 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor, scan
-from kerasgen.backend.kernels import pad
-from kerasgen.layers.masked_conv import (
-    MaskedConv2D,
-    colour_groups,
-    convolve_rows,
-    join,
-    split_by_colour,
-)
+from kerasgen.backend.kernels import join, pad
+from kerasgen.layers.masked_conv import MaskedConv2D, colour_groups, convolve_rows, split_by_colour
 from kerasgen.layers.stepper import RowStart
 
 _GATES = 4

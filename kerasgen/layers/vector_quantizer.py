@@ -7,8 +7,8 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor, replicas
-from kerasgen.backend.kernels import argmax
-from kerasgen.checks import require_choice, require_integer
+from kerasgen.backend.kernels import affine, argmax
+from kerasgen.checks import require_choice, require_integer, require_number
 
 _BLOCK = 512  # Distances are held for this many codes at a time.
 # Recent use, as a share of an even split: a code dies below one, and restarts at the other.
@@ -50,7 +50,8 @@ class VectorQuantizer(keras.layers.Layer):
         if not 0 <= decay < 1:
             raise ValueError(f"`decay` is {decay}. Expected a number from 0 up to, but not, 1.")
         self.num_codes = require_integer("num_codes", num_codes, 2)
-        self.commitment, self.update, self.decay = commitment, update, decay
+        self.commitment = require_number("commitment", commitment, 0)
+        self.update, self.decay = update, decay
         self.revive, self.return_indices = revive, return_indices
 
     def build(self, input_shape: tuple) -> None:
@@ -94,11 +95,11 @@ class VectorQuantizer(keras.layers.Layer):
         codebook, size = ops.stop_gradient(self.codebook), min(_BLOCK, self.num_codes)
         vectors = ops.stop_gradient(ops.reshape(ops.cast(x, "float32"), (-1, x.shape[-1])))
         # |x - e|^2 is least where x.e - |e|^2 / 2 is greatest.
-        half_norms = ops.sum(ops.square(codebook), axis=-1) / 2
+        offsets = ops.sum(ops.square(codebook), axis=-1) / -2
 
         def scores(first: int | Tensor) -> Tensor:
             codes = ops.slice(codebook, (first, 0), (size, x.shape[-1]))
-            return vectors @ ops.transpose(codes) - ops.slice(half_norms, (first,), (size,))
+            return affine(vectors, ops.transpose(codes), ops.slice(offsets, (first,), (size,)))
 
         def search(block: Tensor, found: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
             first = ops.minimum(block * size, self.num_codes - size)

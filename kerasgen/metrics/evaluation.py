@@ -35,9 +35,9 @@ def evaluate(
             the image or of the spectrogram, which needs no download and sees only coarse faults.
         seed: Of the samples.
     """
-    x, y = model.examples_from(sources.load(data, model.data_kind, "test"))
-    count = min(require_integer("count", count, 1), len(x))
-    x, y = x[:count], None if y is None else y[:count]
+    source = sources.load(data, model.data_kind, "test").first(require_integer("count", count, 1))
+    x, y = model.examples_from(source)
+    count = len(x)
     figures: dict[str, float] = {"examples": count}
     if model.is_vocoder:
         return figures | _vocoder_figures(model, x, seed)

@@ -9,7 +9,7 @@ import numpy as np
 from kerasgen import noise
 from kerasgen.audio.waves import as_waves
 from kerasgen.backend import Tensor
-from kerasgen.checks import require_integer
+from kerasgen.checks import require_integer, require_number
 from kerasgen.diffusion import process, samplers, schedules
 from kerasgen.models.diffusion_sampler import (
     Request,
@@ -70,10 +70,8 @@ class ClipGeneration(LabelledModel):
         """
         clips, gain = self._as_clips(noisy), self.network.gain
         waves = np.atleast_2d(as_waves(noisy))
-        if noise_level is not None and not 0 <= noise_level < math.inf:
-            raise ValueError(
-                f"`noise_level` is {noise_level}. Expected a finite number, 0 or more."
-            )
+        if noise_level is not None:
+            require_number("noise_level", noise_level, 0)
         chosen = self.labels_or_none(labels, len(clips))
         settings = {"sampler": "ddim", "steps": _DENOISING_STEPS, "guidance_scale": 1, **settings}
         # Mirror short clips: silent padding would not look like the noise.

@@ -12,7 +12,7 @@ from keras import ops
 from kerasgen import noise as seeded
 from kerasgen import progress
 from kerasgen.backend import Tensor, to_numpy
-from kerasgen.checks import require_choice, require_integer
+from kerasgen.checks import require_choice, require_integer, require_number
 from kerasgen.diffusion import bound, process, samplers, schedules
 from kerasgen.diffusion.fitted_solver import FittedSolver
 from kerasgen.models.base import Batch
@@ -89,13 +89,14 @@ class DDPM(ImageModel):
         require_choice("spacing", spacing, samplers.SPACINGS)
         if isinstance(schedule, str):
             require_choice("schedule", schedule, schedules.NAMED)
-            self.betas = schedules.NAMED[schedule](timesteps)
+            self.betas = schedules.NAMED[schedule](require_integer("timesteps", timesteps, 1))
         else:
             self.betas = np.array(schedule, np.float64)
         self.alpha_bars = schedules.alpha_bars(self.betas)
         self.schedule_name = schedule if isinstance(schedule, str) else None
         self.timesteps, self.prediction, self.variance = len(self.betas), prediction, variance
-        self.clip, self.spacing, self.guidance_scale = clip, spacing, guidance_scale
+        self.clip, self.spacing = clip, spacing
+        self.guidance_scale = require_number("guidance_scale", guidance_scale)
         self._solver = FittedSolver.from_config(solver) if solver else None
         self.unet_config = None
         if network is None:
@@ -228,9 +229,8 @@ class DDPM(ImageModel):
         cosine = np.vdot(first, last) / (np.linalg.norm(first) * np.linalg.norm(last))
         angle = math.acos(np.clip(cosine, -1 + 1e-6, 1 - 1e-6))
         share = np.linspace(0, 1, require_integer("count", count, 0)).reshape(-1, 1, 1, 1)
-        path = (np.sin((1 - share) * angle) * first + np.sin(share * angle) * last) / math.sin(
-            angle
-        )
+        path = np.sin((1 - share) * angle) * first + np.sin(share * angle) * last
+        path /= math.sin(angle)
         if labels is None and self.num_classes:
             ends = [to_numpy(self.labels_or_random(key, None)) for key in keys]
             labels = np.where(share.ravel() < 0.5, *ends)
@@ -329,10 +329,8 @@ class DDPM(ImageModel):
         It takes T passes of the network. With fewer `steps`, the terms after the decoder's are
         sampled without bias, most densely where they are largest.
         """
-        images, random = (
-            self.as_images(images),
-            np.random.default_rng(seeded.resolve_seed(seed).view(np.uint32)),
-        )
+        images = self.as_images(images)
+        random = np.random.default_rng(seeded.resolve_seed(seed).view(np.uint32))
         clean = to_numpy(self.to_unit(images))
         nats = bound.prior_term(self.betas, clean)
         terms = bound.terms_to_sum(self.timesteps, steps, random)
@@ -349,10 +347,8 @@ class DDPM(ImageModel):
     def forward_pass(self, inputs: Any, training: bool) -> Tensor:
         if not isinstance(inputs, tuple | list) or len(inputs) not in (2, 3):
             raise ValueError("Call a DDPM on `(x_t, t)` or `(x_t, t, labels)`, or use `sample`.")
-        noisy, t = (
-            ops.cast(inputs[0], "float32"),
-            ops.cast(ops.reshape(inputs[1], (-1,)), "float32"),
-        )
+        noisy = ops.cast(inputs[0], "float32")
+        t = ops.cast(ops.reshape(inputs[1], (-1,)), "float32")
         no_labels = ops.zeros_like(t) + (self.num_classes or 0)
         labels = self.batch_labels(inputs[2] if len(inputs) == 3 else no_labels)
         output = self._denoise(noisy, t, labels)

@@ -1,6 +1,5 @@
 """Sampling whole examples by diffusion, with guidance, clipping and known values."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from keras import ops
 
 from kerasgen import noise, progress
 from kerasgen.backend import Tensor
+from kerasgen.checks import require_number
 from kerasgen.diffusion import process, samplers
 from kerasgen.diffusion.fitted_solver import FittedSolver
 from kerasgen.models.labelled_model import LabelledModel
@@ -131,9 +131,7 @@ def resolve_guidance(model: LabelledModel, scale: float | None) -> np.float32 | 
     """The scale to guide by, or `None` where one pass of the network is enough."""
     if scale not in (None, 1) and not model.num_classes:
         raise ValueError("Guidance needs a model with `num_classes`. Drop `guidance_scale`.")
-    scale = model.guidance_scale if scale is None else scale
-    if not math.isfinite(scale):
-        raise ValueError(f"`guidance_scale` must be a finite number, not {scale}.")
+    scale = require_number("guidance_scale", model.guidance_scale if scale is None else scale)
     return np.float32(scale) if model.num_classes and scale != 1 else None
 
 

@@ -16,7 +16,7 @@ from kerasgen.audio.waves import as_clips, as_waves, to_float
 from kerasgen.backend import Tensor, to_numpy
 from kerasgen.backend.kernels import pad
 from kerasgen.batches import Crops, PairedCrops
-from kerasgen.checks import require_choice, require_integer
+from kerasgen.checks import require_choice, require_integer, require_number
 from kerasgen.diffusion import process
 from kerasgen.models.base import Batch
 from kerasgen.models.clip_generation import ClipGeneration
@@ -101,10 +101,11 @@ class DiffWave(Vocoding, ClipGeneration):
         require_choice("variant", variant, VARIANTS if has_variants else ("lmnt",))
         if sampler_loss and (has_variants or not self.is_vocoder):
             raise ValueError('Only a "fast" vocoder has a `sampler_loss`. Drop it.')
-        self.sampler_loss = sampler_loss
+        self.sampler_loss = require_number("sampler_loss", sampler_loss, 0)
         if sample_rate is not None:
             sample_rate = require_integer("sample_rate", sample_rate, 1)
-        self.architecture, self.variant, self.guidance_scale = architecture, variant, guidance_scale
+        self.architecture, self.variant = architecture, variant
+        self.guidance_scale = require_number("guidance_scale", guidance_scale)
         if self.is_vocoder:
             self.mel_recipe = _recipe_for(sample_rate, mel_recipe)
             self.sample_rate, self.length = self.mel_recipe.sample_rate, None
@@ -123,7 +124,8 @@ class DiffWave(Vocoding, ClipGeneration):
         self._set_size(channels, num_blocks, dilation_cycle)
         with self.policy_scope():
             network = self._make_network()
-        self.trains_with_xla = architecture == "fast"
+        # Inside the sampler's loop, XLA's gradients of convolutions are twelve times slower.
+        self.trains_with_xla = architecture == "fast" and not sampler_loss
         self.default_batch_size = network.batch_size
         self.adopt(network, network.loss_names + ("sampler_loss",) * bool(sampler_loss))
 

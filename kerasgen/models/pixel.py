@@ -124,9 +124,8 @@ class MultiScalePixelRNN(PixelModel):
     def draw_cached(self, canvas: Canvas, labels: Tensor, temperature: Tensor) -> Tensor:
         network, size = self.network, self.image_shape[:2]
         coarse = Canvas(*map(network.subsample, canvas))
-        small = CachedSampler(network.small, temperature)(
-            coarse, network.small.biases(labels, None)
-        )[0]
+        biases = network.small.biases(labels, None)
+        small = CachedSampler(network.small, temperature)(coarse, biases)[0]
         grid = network.grid(size)[..., None]
         canvas = canvas._replace(
             known=ops.where(grid, network.enlarge(small, size), canvas.known),

@@ -9,7 +9,7 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor
-from kerasgen.checks import require_integer
+from kerasgen.checks import require_integer, require_number
 from kerasgen.models.base import Batch
 from kerasgen.models.image_model import ImageModel
 from kerasgen.networks.pixel_cache import CachedSampler, Canvas
@@ -60,13 +60,15 @@ class PixelModel(ImageModel):
     ) -> None:
         levels = require_integer("levels", levels, 2)
         categorical = levels > 256 if categorical is None else categorical
+        if mixtures:
+            mixtures = require_integer("mixtures", mixtures, 1)
         if categorical and mixtures:
             raise ValueError("Codes have no order for a mixture to use. Drop `mixtures`.")
         if categorical:
             kwargs["value_range"] = (0, levels - 1)
         super().__init__(image_shape, num_classes, **kwargs)
         self.levels, self.mixtures, self.categorical = levels, mixtures, categorical
-        self.temperature = temperature
+        self.temperature = require_number("temperature", temperature, 0)
         self.trains_with_xla = not categorical  # On grids of codes it is 2.4 times slower.
         self.range_slack = 0.0 if categorical else self.range_slack
         colours = self.image_shape[-1]
@@ -75,8 +77,10 @@ class PixelModel(ImageModel):
             LogisticMixture(levels, mixtures) if mixtures else Softmax(levels),
             categorical,
             self.num_classes,
-            require_integer("width", width or self.default_size[0], colours),
-            require_integer("num_layers", num_layers or self.default_size[1], 1),
+            require_integer("width", self.default_size[0] if width is None else width, colours),
+            require_integer(
+                "num_layers", self.default_size[1] if num_layers is None else num_layers, 1
+            ),
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -92,11 +96,8 @@ class PixelModel(ImageModel):
 
     def log_prob(self, images: Any, labels: Any = None) -> np.ndarray:
         """The log-likelihood of each image in nats, `(n,)`."""
-        return (
-            self._value_log_probs(images, labels)
-            .sum(axis=(1, 2, 3), dtype=np.float64)
-            .astype(np.float32)
-        )
+        by_value = self._value_log_probs(images, labels)
+        return by_value.sum(axis=(1, 2, 3), dtype=np.float64).astype(np.float32)
 
     def bits_per_dim(self, images: Any, labels: Any = None) -> np.ndarray:
         """The code length of each image in bits per value, `(n,)`."""
@@ -154,10 +155,8 @@ class PixelModel(ImageModel):
             cached: `False` runs the textbook loop of one full pass per value, as a reference.
         """
         shape = (require_integer("count", count, 0), *self.image_shape)
-        blank, missing = (
-            np.broadcast_to(np.float32(0), shape),
-            np.broadcast_to(True, (*shape[:3], 1)),
-        )
+        blank = np.broadcast_to(np.float32(0), shape)
+        missing = np.broadcast_to(True, (*shape[:3], 1))
         return self._complete(blank, missing, seed, labels, temperature, cached)
 
     def inpaint(
@@ -201,24 +200,20 @@ class PixelModel(ImageModel):
             known = self.to_levels(images)
             uniform = noise.uniform(key, _DRAW_STREAM, self.image_shape)
             canvas = Canvas(uniform, known, ops.broadcast_to(missing, ops.shape(known)))
-            values = (self.draw_cached if cached else self.draw_textbook)(
-                canvas, labels, temperature
-            )
+            draw = self.draw_cached if cached else self.draw_textbook
+            values = draw(canvas, labels, temperature)
             unit = ops.cast(values, "float32") * (2 / (self.levels - 1)) - 1
             return ops.where(values < 0, math.nan, self.to_pixels(unit))
 
         return self.generation_function(("complete", cached), complete)
 
     def draw_cached(self, canvas: Canvas, labels: Tensor, temperature: Tensor) -> Tensor:
-        return CachedSampler(self.network, temperature)(canvas, self.network.biases(labels, None))[
-            0
-        ]
+        biases = self.network.biases(labels, None)
+        return CachedSampler(self.network, temperature)(canvas, biases)[0]
 
     def draw_textbook(self, canvas: Canvas, labels: Tensor, temperature: Tensor) -> Tensor:
-        order, count = (
-            ops.convert_to_tensor(self.drawing_order(), "int32"),
-            math.prod(self.image_shape),
-        )
+        order = ops.convert_to_tensor(self.drawing_order(), "int32")
+        count = math.prod(self.image_shape)
         flat = Canvas(*(ops.reshape(part, (-1, count)) for part in canvas))
 
         def draw_one(turn: Tensor, values: Tensor) -> Tensor:
@@ -260,11 +255,7 @@ class PixelModel(ImageModel):
 
     def _heat(self, temperature: float | None) -> np.float32:
         temperature = self.temperature if temperature is None else temperature
-        if not 0 <= temperature < math.inf:
-            raise ValueError(
-                f"`temperature` is {temperature}. Expected a finite number, 0 or more."
-            )
-        return np.float32(max(temperature, _COLDEST))
+        return np.float32(max(require_number("temperature", temperature, 0), _COLDEST))
 
     # Units.
 

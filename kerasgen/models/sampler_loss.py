@@ -36,7 +36,8 @@ def error_of_samples(
         _spectral_distance(_sample(network, condition, key, warm_start), clean, network.recipe)
         for warm_start in (True, False)
     )
-    return ops.reshape(pad(_EVERY * errors[:, None], ((0, 0), (0, _EVERY - 1))), (-1,))[:count]
+    errors = errors * ops.cast(count, "float32") / ops.cast(ops.shape(errors)[0], "float32")
+    return ops.reshape(pad(errors[:, None], ((0, 0), (0, _EVERY - 1))), (-1,))[:count]
 
 
 def _sample(

@@ -76,15 +76,15 @@ class VQVAE(ImageModel):
         require_choice("downsampling", downsampling, _HALVINGS)
         self.num_codes, self.downsampling = num_codes, downsampling
         self.code_shape = tuple(-(-size // downsampling) for size in self.image_shape[:2])
-        sizes = {"width": width, "num_blocks": num_blocks, "code_width": code_width}
-        quantizer = {"num_codes": num_codes, "commitment": commitment, "update": update}
-        self.options = {
-            **sizes,
-            **quantizer,
-            "prior_width": prior_width,
-            "prior_layers": prior_layers,
-            "temperature": temperature,
+        sizes = {
+            "width": require_integer("width", width, 1),
+            "num_blocks": require_integer("num_blocks", num_blocks, 0),
+            "code_width": require_integer("code_width", code_width, 1),
+            "prior_width": require_integer("prior_width", prior_width, 1),
+            "prior_layers": require_integer("prior_layers", prior_layers, 1),
         }
+        quantizer = {"num_codes": num_codes, "commitment": commitment, "update": update}
+        self.options = {**sizes, **quantizer, "temperature": temperature}
         with self.policy_scope():
             network = Autoencoder(
                 self.image_shape[2],
@@ -225,9 +225,8 @@ class VQVAE(ImageModel):
     def forward_pass(self, inputs: Any, training: bool) -> Tensor:
         network, (black, white) = self.network, self.value_range
         quantized = network.quantizer.quantize(network.encode(self.to_unit(inputs)), training)
-        return black + (network.decode(quantized.vectors, self.image_shape) + 1) * (
-            (white - black) / 2
-        )
+        unit = network.decode(quantized.vectors, self.image_shape)
+        return black + (unit + 1) * ((white - black) / 2)
 
     def objective(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
         """The paper's Eq. 3."""
@@ -279,11 +278,8 @@ class VQVAE(ImageModel):
         as their model.
         """
         if validation_data is not None:
-            validation_data = self._encoded(
-                *unpack(
-                    validation_data if isinstance(validation_data, tuple) else (validation_data,)
-                )
-            )
+            parts = validation_data if isinstance(validation_data, tuple) else (validation_data,)
+            validation_data = self._encoded(*unpack(parts))
         codes, labels, weights = self._encoded(x, y, options.pop("sample_weight", None))
 
         def mark_fitted(batch: int, logs: Any) -> None:  # At once, for checkpoints on the way.

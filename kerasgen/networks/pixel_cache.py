@@ -93,26 +93,20 @@ class CachedSampler:
         values = [canvas.known[:, c : c + 1] for c in range(colours)]
         x, logits = stack.encode(canvas.known), []
         from_left = stack.from_left(x, apply)
+        is_shared = from_left is None or colours == 1
+        shares = [from_left] * colours if is_shared else ops.split(from_left, colours, -1)
         for c in range(colours):
-            share = (
-                from_left
-                if from_left is None or colours == 1
-                else ops.split(from_left, colours, -1)[c]
-            )
-            logits.append(stack.spec.output.logits(stack.outputs(x, share, apply)))
-            values[c] = Canvas(*(part[:, c : c + 1] for part in canvas)).value(
-                logits[c], self.temperature
-            )
+            logits.append(stack.spec.output.logits(stack.outputs(x, shares[c], apply)))
+            spot = Canvas(*(part[:, c : c + 1] for part in canvas))
+            values[c] = spot.value(logits[c], self.temperature)
             x = stack.encode(join(values))
         ends = {
             name: stepper.end_pixel(left[name], join(seen[name] or [x]), notes[name])
             for name, stepper in self.steppers.items()
         }
         results = [join(values)] + ([ops.concatenate(logits, axis=1)] if self.keep_logits else [])
-        return {name: end[0] for name, end in ends.items()}, (
-            results,
-            {n: e[1] for n, e in ends.items()},
-        )
+        left, records = ({name: end[i] for name, end in ends.items()} for i in (0, 1))
+        return left, (results, records)
 
 
 def _reads_image(layer: keras.Layer) -> bool:

@@ -36,6 +36,28 @@ def test_every_family_has_a_case():
     assert {case.func for case in tiny.CASES.values()} == set(zoo.store.FAMILIES.values())
 
 
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("case", "argument", "value"),
+    [
+        ("ddpm", "guidance_scale", np.nan),
+        ("ddpm", "timesteps", 0),
+        ("diffwave_labels", "guidance_scale", "high"),
+        ("diffwave_fast", "sampler_loss", -1),
+        ("pixelcnn", "temperature", -1),
+        ("pixelcnn", "mixtures", 1.5),
+        ("pixelrnn", "width", 0),
+        ("vqvae", "width", 0),
+        ("vqvae", "prior_layers", 0),
+        ("vqvae", "commitment", np.inf),
+        ("vqvae", "temperature", np.nan),
+    ],
+)
+def test_a_bad_number_is_refused_at_once_and_in_the_same_words(case, argument, value):
+    with pytest.raises(ValueError, match=f"`{argument}` is {value!r}. Expected a"):
+        tiny.CASES[case](**{argument: value})
+
+
 def test_fit_logs_every_named_part_and_they_sum_to_the_loss(model):
     for prefix in ("", "val_"):
         parts = [model.first_logs[prefix + part.name][0] for part in model.loss_parts]

@@ -32,6 +32,14 @@ def test_it_trains_the_denoiser_alone_and_survives_silence_and_saving(tmp_path):
 
 
 @pytest.mark.once
+def test_its_weight_does_not_depend_on_the_batch_size():
+    model = tiny.scramble(tiny.CASES["diffwave_fast"](sampler_loss=1), 0.02)
+    model.compile()
+    one, four = (model.test_on_batch(tiny.WAVES[:n, :256], return_dict=True) for n in (1, 4))
+    assert one["sampler_loss"] == pytest.approx(four["sampler_loss"], rel=0.02)
+
+
+@pytest.mark.once
 @given(strategies.floats(0.2, 5))
 def test_the_distance_to_a_louder_copy_is_the_log_of_the_gain(gain):
     real = np.random.default_rng(0).normal(size=(2, 4096)).astype(np.float32)
