@@ -123,6 +123,12 @@ def pictures(size, model):
     return RANDOM.integers(256, size=(size, *model.image_shape), dtype=np.uint8)
 
 
+def reconstruction():
+    model = load("vqvae_cifar10_v2")
+    for count in (1, 256):
+        yield Job(f"{count} at once", partial(model.reconstruct, pictures(count, model)))
+
+
 def untrained_base():
     import kerasgen
 
@@ -169,8 +175,11 @@ CASES = {
     "ddpm_cifar10": {"peer": peers.ddpm, **generator("ddpm_cifar10", (1, 16), "export", "command")},
     "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
     "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
+    "pixelcnn_cifar10": generator("pixelcnn_cifar10", (1, 16)),
     "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16)),
+    "pixelrnn_diagonal_mnist": generator("pixelrnn_diagonal_mnist", (1, 16)),
     "vqvae_cifar10_v2": generator("vqvae_cifar10_v2", (1, 64), "textbook", "export"),
+    "vqvae_reconstruction": {"ours": reconstruction},
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
     "diffwave_base_training": {
         "peer": peers.base_training,
@@ -180,8 +189,8 @@ CASES = {
         "peer": peers.ddpm_training,
         "ours": partial(training, partial(load, "ddpm_cifar10"), (1, 8), pictures),
     },
-    "diffwave_ljspeech_training": preset_training("diffwave_ljspeech", (24,), clips),
-    "pixelcnn_mnist_training": preset_training("pixelcnn_mnist", (32,), pictures),
-    "vqvae_cifar10_v2_training": preset_training("vqvae_cifar10_v2", (32,), pictures),
+    "diffwave_ljspeech_training": preset_training("diffwave_ljspeech", (4, 24), clips),
+    "pixelcnn_mnist_training": preset_training("pixelcnn_mnist", (4, 32), pictures),
+    "vqvae_cifar10_v2_training": preset_training("vqvae_cifar10_v2", (4, 32), pictures),
     "start_up": {"command": start_up},
 }
