@@ -41,14 +41,16 @@ def threefry(key: Sequence[Tensor], counter: Sequence[Tensor]) -> tuple[Tensor, 
     first, second = (ops.convert_to_tensor(word, "int32") for word in key)
     schedule = ops.stack([first, second, ops.bitwise_xor(ops.bitwise_xor(first, second), _PARITY)])
     left, right = ops.add(counter[0], first), ops.add(counter[1], second)
-    rotations = ops.convert_to_tensor(_ROTATIONS, "int32")
+    shifts = ops.convert_to_tensor(
+        [[(n, 32 - n, 2**n - 1) for n in row] for row in _ROTATIONS], "int32"
+    )
 
     def four_rounds(group: Tensor, words: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         left, right = words
-        for bits in ops.unstack(rotations[group % 2], 4):
+        for up, down, mask in (ops.unstack(row, 3) for row in ops.unstack(shifts[group % 2], 4)):
             left = left + right
-            rotated = ops.bitwise_or(ops.left_shift(right, bits), _top_bits(right, bits))
-            right = ops.bitwise_xor(rotated, left)
+            # PyTorch has no unsigned shifts, so mask off the sign that a signed one drags in.
+            right = (ops.left_shift(right, up) | ops.right_shift(right, down) & mask) ^ left
         return left + schedule[(group + 1) % 3], right + schedule[(group + 2) % 3] + group + 1
 
     # A loop, because XLA can fuse twenty unrolled rounds into code that takes exponential time.
@@ -102,11 +104,6 @@ def _random_words(key: Key, stream: int | Tensor, positions: Tensor) -> tuple[Te
     return threefry((key.seed, stream), (key.samples[:, None], positions[None]))
 
 
-def _top_bits(word: Tensor, count: int | Tensor) -> Tensor:
-    # PyTorch has no unsigned shifts, so mask off the sign that a signed one drags in.
-    mask = ops.left_shift(ops.ones((), "int32"), count) - 1
-    return ops.bitwise_and(ops.right_shift(word, 32 - count), mask)
-
-
 def _to_unit_interval(word: Tensor) -> Tensor:
-    return (ops.cast(_top_bits(word, 23), "float32") + 0.5) * 2.0**-23
+    top_bits = ops.right_shift(word, 9) & (2**23 - 1)
+    return (ops.cast(top_bits, "float32") + 0.5) * 2.0**-23

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 import scipy.signal
 import scipy.special
+import scipy.stats
 from hypothesis import given, strategies
 from keras import ops
 
 from kerasgen import backend
 from kerasgen.audio.stft import STFT
-from kerasgen.backend import kernels, to_numpy
+from kerasgen.backend import kernels, norms, to_numpy
 
 RANDOM = np.random.default_rng(0)
 
@@ -36,6 +37,25 @@ def test_products_gates_and_blends_are_numpys(rows):
     ]
     for ours, theirs in pairs:
         np.testing.assert_allclose(to_numpy(ours), theirs, atol=5e-5)
+
+
+def test_normalisations_are_numpys():
+    x = RANDOM.normal(3, 0.5, (2, 9, 7, 6)).astype(np.float32)
+    gamma, beta = RANDOM.standard_normal((2, 6), np.float32)
+    grouped = scipy.stats.zscore(x.reshape(2, 63, 3, 2), axis=(1, 3)).reshape(x.shape)
+    made = norms.group_norm(*map(ops.convert_to_tensor, (x, gamma, beta)), 3, 0.0, silu=False)
+    np.testing.assert_allclose(to_numpy(made), grouped * gamma + beta, atol=1e-4)
+    made = norms.standardise(ops.convert_to_tensor(x), 0.0)
+    np.testing.assert_allclose(to_numpy(made), scipy.stats.zscore(x, axis=-1), atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [9, 3000])  # PyTorch takes another path for short signals.
+def test_dilated_conv_is_scipys_correlation(length):
+    x, kernel = (RANDOM.standard_normal(s, np.float32) for s in ((1, length, 2), (3, 2, 1)))
+    made = kernels.dilated_conv(*map(ops.convert_to_tensor, (x, kernel)), 2)
+    spaced = np.insert(kernel[..., 0], [1, 2], 0, axis=0)
+    expected = scipy.signal.correlate2d(x[0], spaced, "valid")
+    np.testing.assert_allclose(to_numpy(made)[0], expected, atol=1e-5)
 
 
 @pytest.mark.once

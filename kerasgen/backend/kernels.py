@@ -1,14 +1,15 @@
 """Operations whose `keras.ops` form is slow on some backend."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
+import keras
 from keras import ops
 
-from kerasgen.backend import NAME, Tensor, portable
+from kerasgen.backend import NAME, Tensor
 
-_FEW_POSITIONS = 256
+_FEW_POSITIONS, _FEW_TIMES = 256, 2200
 _LARGE_PRODUCT = 2**20  # In multiplications.
 _LARGE_ARRAY = 2**14
 
@@ -21,6 +22,15 @@ def pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
         flat = [width for pair in reversed(widths) for width in pair]
         return torch.constant_pad_nd(ops.convert_to_tensor(x), flat)
     return ops.pad(x, widths)
+
+
+def cast(x: Tensor, dtype: Any) -> Tensor:
+    """`ops.cast` of a tensor or a weight."""
+    if NAME == "torch":
+        x = x.value if isinstance(x, keras.Variable) else x
+        if str(x.dtype).removeprefix("torch.") == str(dtype).removeprefix("torch."):
+            return x
+    return ops.cast(x, dtype)
 
 
 def join(tensors: Sequence[Tensor]) -> Tensor:
@@ -70,18 +80,6 @@ def _is_plain(x: Tensor) -> bool:
     return x.is_cpu and x.element_size() == 4
 
 
-@functools.cache
-def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    import tensorflow as tf
-
-    return tf.function(function, jit_compile=True, autograph=False)
-
-
-def fused(function: Callable[..., Tensor], *args: object) -> Tensor:
-    """Call a chain of cheap operations in one pass, where the graph around it is not compiled."""
-    return (_compiled(function) if NAME == "tensorflow" and not portable.get() else function)(*args)
-
-
 def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
     """A 3 x 3 convolution of `(batch, height, width, inputs)` that keeps the size."""
     if NAME == "torch" and math.prod(x.shape[:3]) <= _FEW_POSITIONS:
@@ -109,9 +107,10 @@ def argmax(values: Tensor) -> Tensor:
 
 def dilated_conv(x: Tensor, kernel: Tensor, dilation: int) -> Tensor:
     """An unpadded convolution of `(batch, time, inputs)` with three taps."""
-    if NAME == "jax":  # The gradients of its convolutions are slow on a CPU.
+    # JAX's gradients of convolutions are slow on a CPU, and so is PyTorch's set-up of each.
+    if NAME == "jax" or (NAME == "torch" and x.shape[0] * x.shape[1] <= _FEW_TIMES):
         taps = [x[:, : -2 * dilation], x[:, dilation:-dilation], x[:, 2 * dilation :]]
-        return ops.concatenate(taps, axis=-1) @ ops.reshape(kernel, (-1, kernel.shape[-1]))
+        return affine(join(taps), kernel.reshape(-1, kernel.shape[-1]))
     # PyTorch transposes the data for a 1-D convolution, but not for a 2-D one.
     options = {"dilation_rate": (1, dilation), "data_format": "channels_last"}
     return ops.squeeze(ops.conv(x[:, None], kernel[None], **options), 1)

@@ -41,6 +41,10 @@ class Plan(NamedTuple):
     def level(self) -> Level:
         return Level(self.signal, self.noise)
 
+    @property
+    def adds_noise(self) -> bool:
+        return bool(np.any(self.fresh_noise))
+
 
 def advance(
     step: Plan,

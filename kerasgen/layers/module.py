@@ -3,10 +3,9 @@
 from typing import Any
 
 import keras
-from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import affine
+from kerasgen.backend.kernels import affine, cast
 
 
 class Module(keras.layers.Layer):
@@ -59,7 +58,8 @@ class Module(keras.layers.Layer):
 
 def project(layer: Any, x: Tensor) -> Tensor:
     """Apply a `Dense` or a 1 x 1 convolution that has no activation, through `affine`."""
-    x, kernel, bias = (ops.cast(t, layer.compute_dtype) for t in (x, layer.kernel, layer.bias))
+    x, kernel = cast(x, layer.compute_dtype), cast(layer.kernel, layer.compute_dtype)
+    bias = cast(layer.bias, layer.compute_dtype) if layer.use_bias else None
     return affine(x, kernel if len(kernel.shape) == 2 else kernel[0, 0], bias)
 
 

@@ -140,7 +140,9 @@ class ClipGeneration(LabelledModel):
             plan = samplers.short_schedule(network.betas, schedule)
         else:
             raise ValueError("A `schedule` is for `sample`, and sets `steps` and `sampler` itself.")
-        step = SamplingStep(network, network.prediction, self.num_classes, network.gain)
+        step = SamplingStep(
+            network, network.prediction, self.num_classes, network.gain, plan.adds_noise
+        )
         return Sampling(self, (length,), plan, step, resolve_guidance(self, guidance_scale))
 
     def sampling_function(self, **settings: Any) -> Callable[[noise.Key, Tensor], Tensor]:

@@ -273,7 +273,7 @@ class DDPM(ImageModel):
         unset = {sampler, steps, guidance_scale, spacing, clip, first_step} == {None}
         if unset and repeats == 1 and self.solver:
             t = self.solver.t.astype(int)
-            step = SamplingStep(self._denoise, self.prediction, None, None)
+            step = SamplingStep(self._denoise, self.prediction, None, None, False)
             plan = samplers.ddim(t, self.alpha_bars[t])
             return FittedSampling(self, self.image_shape, plan, step, None, self.solver)
         sampler = sampler or "dpm++"
@@ -291,7 +291,10 @@ class DDPM(ImageModel):
         plan = samplers.with_repeats(plan, self.alpha_bars[t], repeats)
         if clip is None:
             clip = self.clip and (scale is not None or not solver)
-        step = SamplingStep(self._denoise, self.prediction, self.num_classes, 1.0 if clip else None)
+        limit = 1.0 if clip else None
+        step = SamplingStep(
+            self._denoise, self.prediction, self.num_classes, limit, plan.adds_noise
+        )
         return Sampling(self, self.image_shape, plan, step, scale)
 
     def sampling_function(self, **settings: Any) -> Callable[[seeded.Key, Tensor], Tensor]:

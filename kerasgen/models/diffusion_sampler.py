@@ -41,6 +41,7 @@ class SamplingStep:
     prediction: process.Prediction
     no_label: int | None
     limit: float | None  # Estimates are clipped to this size.
+    adds_noise: bool
 
     def __call__(
         self, state: State, index: Tensor, row: samplers.Plan, request: Request, scale: Tensor
@@ -53,7 +54,8 @@ class SamplingStep:
         excess = raw - estimate
         if request.known is not None:
             estimate = ops.where(request.missing, estimate, request.known)
-        fresh = noise.normal(request.key, _FIRST_STEP_STREAM + index, noisy.shape[1:])
+        stream = _FIRST_STEP_STREAM + index
+        fresh = noise.normal(request.key, stream, noisy.shape[1:]) if self.adds_noise else 0
         return State(
             samplers.advance(row, noisy, estimate, fresh, state.estimate, excess), estimate
         )

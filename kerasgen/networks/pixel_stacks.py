@@ -14,10 +14,10 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import gated, join, pad
+from kerasgen.backend.kernels import cast, gated, join, pad
 from kerasgen.layers.lstm import DiagonalBiLSTM, RowLSTM
 from kerasgen.layers.masked_conv import MaskedConv2D, halves
-from kerasgen.layers.module import Module
+from kerasgen.layers.module import Module, project
 from kerasgen.networks.pixel_outputs import LogisticMixture, Softmax
 
 Apply: TypeAlias = Callable[[Any, Tensor], Tensor]
@@ -153,7 +153,7 @@ class PixelStack(Module):
 
     def outputs(self, x: Tensor, from_left: Tensor, apply: Apply) -> Tensor:
         hidden = apply(self.hidden, ops.relu(self.body(x, from_left, apply)))
-        flat = ops.cast(apply(self.head, ops.relu(hidden)), "float32")
+        flat = cast(apply(self.head, ops.relu(hidden)), "float32")
         size = self.spec.output.size
         outputs = ops.reshape(flat, (-1, *flat.shape[1:-1], flat.shape[-1] // size, size))
         if self.linear is None:
@@ -263,7 +263,7 @@ class GatedPixelStack(PixelStack):
             self.verticals, self.links, self.horizontals, strict=True
         ):
             x = x + gated(*halves(apply(vertical, x) + biases.get(vertical.name, 0)))
-            linked[horizontal.name] = link(x) + biases.get(horizontal.name, 0)
+            linked[horizontal.name] = project(link, x) + biases.get(horizontal.name, 0)
         return linked
 
     def from_left(self, x: Tensor, apply: Apply) -> Tensor:

@@ -8,7 +8,8 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import affine, dilated_conv, gated, pad
+from kerasgen.backend.kernels import affine, cast, dilated_conv, gated, pad
+from kerasgen.backend.norms import standardise
 from kerasgen.layers.module import Module, project
 
 
@@ -40,14 +41,12 @@ class GatedBlock(Module):
 
     def of_padded(self, x: Tensor, local: Tensor = None) -> Tensor:
         """The block on an input that has its step added, and `dilation` more on each side."""
-        x = dilated_conv(x, ops.cast(self.conv.kernel, x.dtype), self.dilation)
-        bias = ops.cast(self.conv.bias, x.dtype)
+        x = dilated_conv(x, cast(self.conv.kernel, x.dtype), self.dilation)
+        bias = cast(self.conv.bias, x.dtype)
         if self.local is None:
             return self._gate(x + bias)
-        kernel, more = (
-            ops.cast(weight, x.dtype) for weight in (self.local.kernel, self.local.bias)
-        )
-        return self._gate(x + affine(ops.cast(local, x.dtype), kernel, bias + more))
+        kernel, more = (cast(weight, x.dtype) for weight in (self.local.kernel, self.local.bias))
+        return self._gate(x + affine(cast(local, x.dtype), kernel, bias + more))
 
     def _gate(self, x: Tensor) -> Tensor:
         gate, value = ops.split(x, 2, axis=-1)
@@ -84,8 +83,8 @@ class ResidualStack(Module):
         """`step` is the step embedding, `(batch, step_width)`."""
         x = project(self.stem, x)
         for block in self.blocks:
-            x = x + block(_standardise(x), step)
-        return ops.cast(project(self.head, x), "float32")
+            x = x + block(cast(standardise(cast(x, "float32"), 1e-5), x.dtype), step)
+        return cast(project(self.head, x), "float32")
 
 
 def stretch(frames: Tensor, factor: int) -> Tensor:
@@ -94,10 +93,3 @@ def stretch(frames: Tensor, factor: int) -> Tensor:
     share = (np.arange(factor, dtype=np.float32)[:, None] + 0.5) / factor
     positions = frames[:, :, None] + ops.multiply((following - frames)[:, :, None], share)
     return ops.reshape(positions, (ops.shape(frames)[0], -1, frames.shape[-1]))
-
-
-def _standardise(x: Tensor) -> Tensor:
-    centred = ops.cast(x, "float32")
-    centred = centred - ops.mean(centred, axis=-1, keepdims=True)
-    variance = ops.mean(centred * centred, axis=-1, keepdims=True)
-    return ops.cast(centred * ops.rsqrt(variance + 1e-5), x.dtype)

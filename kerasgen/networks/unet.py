@@ -11,7 +11,7 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import pad, same_conv
+from kerasgen.backend.kernels import cast, pad, same_conv
 from kerasgen.layers.group_norm import GroupNorm
 from kerasgen.layers.module import Module, project
 from kerasgen.layers.step_embedding import StepEmbedding, sinusoids
@@ -126,7 +126,7 @@ class Doubling(Module):
 
     def call(self, x: Tensor) -> Tensor:
         _, height, width, channels = x.shape
-        kernel = ops.cast(self.conv.kernel, x.dtype)
+        kernel = cast(self.conv.kernel, x.dtype)
         padded = pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
         rows = []
         for row in (0, 1):
@@ -137,7 +137,7 @@ class Doubling(Module):
                 phases.append(ops.conv(source, folded, data_format="channels_last"))
             rows.append(ops.stack(phases, axis=3))
         doubled = ops.reshape(ops.stack(rows, axis=2), (-1, 2 * height, 2 * width, channels))
-        return doubled + ops.cast(self.conv.bias, x.dtype)
+        return doubled + cast(self.conv.bias, x.dtype)
 
 
 class UNet(Module):
@@ -219,7 +219,7 @@ def _norm(parent: Module, name: str, width: int, config: UNetConfig) -> GroupNor
 
 
 def _convolve(layer: keras.layers.Conv2D, x: Tensor, offset: Tensor = 0) -> Tensor:
-    return same_conv(x, ops.cast(layer.kernel, x.dtype)) + (ops.cast(layer.bias, x.dtype) + offset)
+    return same_conv(x, cast(layer.kernel, x.dtype)) + (cast(layer.bias, x.dtype) + offset)
 
 
 def _fold(kernel: Tensor, phase: int, axis: int) -> Tensor:
