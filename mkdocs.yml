@@ -22,6 +22,7 @@ plugins:
 validation:
   anchors: warn
 not_in_nav: zoo/
+extra_css: [site.css]
 nav:
   - index.md
   - gallery.md
