@@ -1,4 +1,4 @@
-"""The multi-scale PixelRNN's network (van den Oord et al. 2016, section 4.2)."""
+"""The multi-scale PixelRNN's network (van den Oord et al. 2016, section 3.6)."""
 
 import numpy as np
 from keras import ops
