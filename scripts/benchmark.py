@@ -79,7 +79,7 @@ def report(case: str, runners: list[str]) -> None:
         for size, load, cold, warm, peak in run(owner, side, backend):
             if side in ("peer", "textbook"):
                 peer[size] = warm
-            ratio = f"{peer[size] / warm:.1f}" if size in peer else ""
+            ratio = f"{peer[size] / warm:.1f}" if size in peer and side != "command" else ""
             rows.append(
                 (size, label, f"{load:.1f}", f"{cold:.2f}", f"{warm:.3g}", f"{peak:.1f}", ratio)
             )

@@ -90,3 +90,9 @@ def test_generation_turns_tf32_off_and_back_on():
     conv = torch.backends.cudnn.conv
     before = conv.fp32_precision
     assert backend.jit(lambda: conv.fp32_precision)() == "ieee" != before == conv.fp32_precision
+
+
+def test_a_group_of_one_value_normalises_to_its_offset():
+    x, gamma, beta = ops.ones((1, 1, 1, 2)), ops.ones(2), ops.array([0.5, 2.0])
+    made = norms.group_norm(x, gamma, beta, 2, 1e-2, silu=False)
+    np.testing.assert_allclose(to_numpy(made).ravel(), [0.5, 2], atol=1e-5)

@@ -23,10 +23,10 @@ def group_norm(
 ) -> Tensor:
     """Normalise `(batch, height, width, channels)` by groups of channels, and maybe apply SiLU."""
     if NAME == "torch":
-        from torch.nn import functional
+        import torch
 
-        x = functional.group_norm(x.movedim(3, 1), groups, gamma, beta, epsilon).movedim(1, 3)
-        return functional.silu(x) if silu else x
+        x = torch.group_norm(x.movedim(3, 1), groups, gamma, beta, epsilon).movedim(1, 3)
+        return torch.nn.functional.silu(x) if silu else x
     run = _compiled() if NAME == "tensorflow" and not portable.get() else _group_norm
     # As one tensor, since TensorFlow would compile anew for each variable.
     return run(x, ops.concatenate([gamma[None], beta[None]]), groups, epsilon, silu)
