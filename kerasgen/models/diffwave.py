@@ -124,7 +124,7 @@ class DiffWave(Vocoding, ClipGeneration):
         self._set_size(channels, num_blocks, dilation_cycle)
         with self.policy_scope():
             network = self._make_network()
-        # Inside the sampler's loop, XLA's gradients of convolutions are twelve times slower.
+        # Inside the sampler's loop, XLA's gradients of convolutions are over ten times slower.
         self.trains_with_xla = architecture == "fast" and not sampler_loss
         self.default_batch_size = network.batch_size
         self.adopt(network, network.loss_names + ("sampler_loss",) * bool(sampler_loss))
