@@ -168,8 +168,8 @@ class GenerativeModel(keras.Model):
         if validation_split and validation_data is None:
             (x, y, sample_weight), validation_data = _split(validation_split, x, y, sample_weight)
         if validation_data is not None:
-            parts = validation_data if isinstance(validation_data, tuple) else (validation_data,)
-            held_out = self._arguments(*unpack(parts), {"batch_size": batch_size}, training=False)
+            parts = unpack_validation(validation_data)
+            held_out = self._arguments(*parts, {"batch_size": batch_size}, training=False)
             packed = tuple(held_out.get(name) for name in ("x", "y", "sample_weight"))
             options["validation_data"] = packed
             options.setdefault("validation_batch_size", held_out.get("batch_size"))
@@ -359,6 +359,11 @@ def is_array(x: Any) -> bool:
 def unpack(batch: Any) -> tuple[Any, Any, Any]:
     batch = from_features(batch) if isinstance(batch, dict) else batch
     return keras.utils.unpack_x_y_sample_weight(batch)
+
+
+def unpack_validation(data: Any) -> tuple[Any, Any, Any]:
+    """Only a tuple has parts: a list is the examples themselves."""
+    return unpack(data if isinstance(data, tuple) else (data,))
 
 
 def _mark(batch: Any) -> tuple[Batch, None, Tensor]:

@@ -12,7 +12,7 @@ from kerasgen import noise
 from kerasgen.backend import Tensor, to_numpy
 from kerasgen.checks import require_choice, require_integer
 from kerasgen.layers.code_metrics import CodePerplexity, CodeUsage
-from kerasgen.models.base import Batch, is_array, unpack
+from kerasgen.models.base import Batch, is_array, unpack, unpack_validation
 from kerasgen.models.image_model import ImageModel
 from kerasgen.models.pixel import PixelCNN
 from kerasgen.networks.autoencoder import Autoencoder
@@ -278,8 +278,7 @@ class VQVAE(ImageModel):
         as their model.
         """
         if validation_data is not None:
-            parts = validation_data if isinstance(validation_data, tuple) else (validation_data,)
-            validation_data = self._encoded(*unpack(parts))
+            validation_data = self._encoded(*unpack_validation(validation_data))
         codes, labels, weights = self._encoded(x, y, options.pop("sample_weight", None))
 
         def mark_fitted(batch: int, logs: Any) -> None:  # At once, for checkpoints on the way.

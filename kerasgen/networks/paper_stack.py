@@ -57,10 +57,8 @@ class PaperStack(Module):
         """`conditioners` has, for each block, `(batch, time or 1, local_width)` or `None`."""
         x, skips = ops.relu(self.stem(x[..., None])), 0
         for block, local in zip(self.blocks, conditioners, strict=True):
-            bias, margins = (
-                project(block.step, step)[:, None],
-                ((0, 0), (block.dilation,) * 2, (0, 0)),
-            )
+            bias = project(block.step, step)[:, None]
+            margins = ((0, 0), (block.dilation,) * 2, (0, 0))
             padded = ops.pad(x + bias, margins, "reflect" if self.reflect else "constant")
             x, skips = self._merge(block.of_padded(padded, local), x, bias, skips)
         return self._output(skips)
