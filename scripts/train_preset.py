@@ -79,8 +79,9 @@ def main() -> None:
     run, model, stages = ROOT / "runs" / args.name, None, recipe["stages"]
     for number, stage in enumerate(stages):
         folder = run / f"stage_{number}"
-        if "released_as" in stage:  # Stored codes depend on this stage's codebook and decoder.
-            model = zoo.load(stage["released_as"])
+        # Stored codes depend on a released stage's codebook and decoder, so training follows it.
+        if released := [s["released_as"] for s in stages[number:] if "released_as" in s]:
+            model = zoo.load(released[-1])
             continue
         if not (folder / "stage.json").exists():
             model = model_for(recipe, number, model)

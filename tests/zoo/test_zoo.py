@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -8,6 +9,7 @@ from hypothesis import given, strategies
 
 import kerasgen
 from kerasgen import zoo
+from kerasgen.zoo.weights import weights_of
 
 pytestmark = pytest.mark.once
 BUNDLED = [name for name in zoo.presets() if (zoo.folder(name) / "weights.npz").exists()]
@@ -37,6 +39,21 @@ def test_presets_have_cards_recipes_and_fit_the_wheel():
     assert (
         sum(p.stat().st_size for name in zoo.presets() for p in zoo.folder(name).iterdir()) < 35e6
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("vqvae_cifar10", "111ef8bad9754d14"),
+        ("vqvae_cifar10_v2", "6936e5d16aaf8853"),
+        ("vqvae_fashion_mnist", "27967051c69bed53"),
+    ],
+)
+def test_released_autoencoders_never_change(name, digest):
+    """Users' code grids depend on them. A better autoencoder needs a new name, not a new digest."""
+    weights = weights_of(zoo.load(name))
+    parts = [weights[key].astype("<f4") for key in sorted(weights) if key.startswith("network")]
+    assert hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()[:16] == digest
 
 
 def test_an_unknown_name_lists_near_matches():
