@@ -169,7 +169,7 @@ def test_inpainting_upsampling_and_temperature():
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("name", "nats"),
-    [("pixelcnn_mnist", 82.5), ("pixelrnn_row_mnist", 84), ("pixelrnn_diagonal_mnist", 84)],
+    [("pixelcnn_mnist", 80.7), ("pixelrnn_row_mnist", 81.2), ("pixelrnn_diagonal_mnist", 79.5)],
 )
 def test_mnist_presets_reach_their_likelihood(data, name, nats):
     grey = np.load(data / "mnist.npz")["x_test"][::10]
