@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -96,3 +98,10 @@ def test_a_group_of_one_value_normalises_to_its_offset():
     x, gamma, beta = ops.ones((1, 1, 1, 2)), ops.ones(2), ops.array([0.5, 2.0])
     made = norms.group_norm(x, gamma, beta, 2, 1e-2, silu=False)
     np.testing.assert_allclose(to_numpy(made).ravel(), [0.5, 2], atol=1e-5)
+
+
+@pytest.mark.tensorflow
+def test_compiling_many_functions_is_not_reported_as_retracing(caplog):
+    for factor in range(8):
+        assert backend.jit(functools.partial(ops.multiply, factor))(np.int32(2)) == 2 * factor
+    assert "retracing" not in caplog.text

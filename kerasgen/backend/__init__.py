@@ -62,7 +62,9 @@ def jit(
             with tf.init_scope():
                 values = [variable.numpy() for variable in stand_ins]
             return lambda *args: pure(list(map(tf.constant, values)), *_to_tensors(args))
-        graph = tf.function(lambda *args: pure(current(), *args), jit_compile=xla, autograph=False)
+        # TensorFlow would count every model's traces against this one lambda, and warn of them.
+        distinct = functools.partial(lambda *args: pure(current(), *args))
+        graph = tf.function(distinct, jit_compile=xla, autograph=False)
         return _true_float32()(lambda *args: graph(*_to_tensors(args)))
     import torch
 
