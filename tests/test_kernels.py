@@ -1,4 +1,6 @@
 import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -92,6 +94,30 @@ def test_generation_turns_tf32_off_and_back_on():
     conv = torch.backends.cudnn.conv
     before = conv.fp32_precision
     assert backend.jit(lambda: conv.fp32_precision)() == "ieee" != before == conv.fp32_precision
+
+
+@pytest.mark.once
+def test_overlapping_threads_leave_tf32_off_until_the_last_ends():
+    import torch
+
+    conv, both_inside, first_done = (
+        torch.backends.cudnn.conv,
+        threading.Barrier(2),
+        threading.Event(),
+    )
+    before = conv.fp32_precision
+
+    def outlast():
+        both_inside.wait(10)
+        first_done.wait(10)
+        return conv.fp32_precision
+
+    with ThreadPoolExecutor() as pool:
+        first, second = (
+            pool.submit(backend.jit(f)) for f in (lambda: both_inside.wait(10), outlast)
+        )
+        first.add_done_callback(lambda _: first_done.set())
+        assert second.result() == "ieee" != before == conv.fp32_precision
 
 
 def test_a_group_of_one_value_normalises_to_its_offset():

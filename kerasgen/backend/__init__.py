@@ -3,8 +3,9 @@
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +19,8 @@ Tensor: TypeAlias = Any
 
 NAME: str = keras.backend.backend()
 portable = ContextVar("portable", default=False)
+_tf32_lock = threading.Lock()
+_tf32_restorers: list[Callable[[], None]] = []  # One for each call that is running.
 
 
 @contextmanager
@@ -61,44 +64,59 @@ def jit(
         if portable.get():
             with tf.init_scope():
                 values = [variable.numpy() for variable in stand_ins]
-            return lambda *args: pure(list(map(tf.constant, values)), *_to_tensors(args))
+            return lambda *args: pure(list(map(tf.constant, values)), *to_tensors(args))
         # TensorFlow would count every model's traces against this one lambda, and warn of them.
         distinct = functools.partial(lambda *args: pure(current(), *args))
         graph = tf.function(distinct, jit_compile=xla, autograph=False)
-        return _true_float32()(lambda *args: graph(*_to_tensors(args)))
+        return _true_float32()(lambda *args: graph(*to_tensors(args)))
     import torch
 
-    return _true_float32()(
-        torch.inference_mode()(lambda *args: pure(current(), *_to_tensors(args)))
-    )
+    return _true_float32()(torch.inference_mode()(lambda *args: pure(current(), *to_tensors(args))))
 
 
 @contextmanager
 def _true_float32() -> Iterator[None]:
     """GPUs round float32 products to TF32 by default, and a seed would then give other samples."""
-    with ExitStack() as stack:
-        if NAME == "jax":
-            import jax
+    if NAME == "jax":
+        import jax
 
-            stack.enter_context(jax.default_matmul_precision("highest"))
-        elif NAME == "tensorflow":
-            import tensorflow as tf
-
-            allow = tf.config.experimental.enable_tensor_float_32_execution
-            stack.callback(allow, tf.config.experimental.tensor_float_32_execution_enabled())
-            allow(False)
-        else:
-            import torch
-
-            conv = torch.backends.cudnn.conv
-            stack.callback(setattr, conv, "fp32_precision", conv.fp32_precision)
-            conv.fp32_precision = "ieee"
+        with jax.default_matmul_precision("highest"):
+            yield
+        return
+    # The other two have one switch for all threads: the first in turns it off, the last out back.
+    with _tf32_lock:
+        _tf32_restorers.append(_tf32_restorers[0] if _tf32_restorers else _turn_tf32_off())
+    try:
         yield
+    finally:
+        with _tf32_lock:
+            restore = _tf32_restorers.pop()
+            if not _tf32_restorers:
+                restore()
 
 
-def _to_tensors(structure: Any) -> Any:
-    return keras.tree.map_structure(
-        lambda leaf: None if leaf is None else ops.convert_to_tensor(leaf), structure
+def _turn_tf32_off() -> Callable[[], None]:
+    """Returns what puts the switch back."""
+    if NAME == "tensorflow":
+        import tensorflow as tf
+
+        off: bool | str
+        switch, off = tf.config.experimental.enable_tensor_float_32_execution, False
+        before = tf.config.experimental.tensor_float_32_execution_enabled()
+    else:
+        import torch
+
+        conv = torch.backends.cudnn.conv
+        switch, off = functools.partial(setattr, conv, "fp32_precision"), "ieee"
+        before = conv.fp32_precision
+    switch(off)
+    return lambda: switch(before)
+
+
+def to_tensors(structure: Any) -> Any:
+    """Convert each array. Doing so once saves time where many calls take the same arguments."""
+    return optree.tree_map(
+        lambda leaf: leaf if ops.is_tensor(leaf) else ops.convert_to_tensor(leaf), structure
     )
 
 
