@@ -8,7 +8,7 @@ from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
 from kerasgen.models.vqvae import VQVAE
 from kerasgen.runs import train
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "DDPM",
     "VQVAE",

@@ -21,33 +21,32 @@ _CHUNK_FRAMES = 1024
 @click.option(
     "-o", "--output", type=options.OUTPUT, required=True, help="A .wav, .flac, .ogg or .mp3 file."
 )
+@click.option("--recipe", help="The recipe of a .npy mel, such as espnet, if not the model's.")
+@options.quality
 @options.steps
-@click.option(
-    "--warm-start/--no-warm-start", default=None, help="Start from Griffin-Lim, or noise."
-)
-@click.option("--recipe", help="The recipe of a .npy mel, such as tacotron2, if not the model's.")
+@options.warm_start
 @options.seed
 @options.backend
-def vocode(preset: str, source: Path, output: Path, recipe: str | None, **settings: Any) -> None:
+def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any) -> None:
     """Turn a mel (.npy, in either axis order) or a recording into audio."""
     _protect(output, source)
     kerasgen = import_kerasgen()
     kerasgen.audio.files.require_format(output)
     model = _load(preset, "vocode")
     if source.suffix.lower() == ".npy":
-        mel = kerasgen.audio.read_mel(source, model.mel_recipe.bands)
-        if recipe:
-            mel = kerasgen.audio.convert_mel(mel, recipe, model.mel_recipe)
-        samples = len(mel) * model.hop
-    else:
+        translation = model.translation(recipe)
+        mel = translation.checked(kerasgen.audio.read_mel(source, translation.source.bands))
+        recipe, samples = translation.source, translation.samples(len(mel))
+    elif recipe is None:
         recording = kerasgen.audio.read(source, model.sample_rate)
-        mel, samples = model.mel(recording), len(recording)
-    mel = kerasgen.audio.mel_checks.as_mel(mel, model.mel_recipe)
+        mel, recipe, samples = model.mel(recording), model.mel_recipe, len(recording)
+    else:
+        raise ValueError(f"--recipe describes a .npy mel, but {source} is a recording. Drop it.")
     starts = range(0, len(mel), _CHUNK_FRAMES)
     chunks = (
         mel[i : i + _CHUNK_FRAMES] for i in kerasgen.progress.track(starts, "Vocoding", len(starts))
     )
-    pieces = model.stream(chunks, live=False, **settings)
+    pieces = model.stream(chunks, recipe=recipe, live=False, **_given(model, settings))
     kerasgen.audio.write(output, _first(samples, pieces), model.sample_rate)
     click.echo(f"Wrote {output} ({samples / model.sample_rate:.1f} s)")
 
@@ -102,7 +101,8 @@ def inpaint(
 @options.steps
 @options.guidance
 @options.temperature
-@click.option("--warm-start/--no-warm-start", default=None, help="For a vocoder.")
+@options.quality
+@options.warm_start
 def export(preset: str, output: Path, **settings: Any) -> None:
     """Write the whole generation loop as a SavedModel, or as ONNX if OUT ends in .onnx."""
     os.environ["KERAS_BACKEND"] = "tensorflow"

@@ -24,6 +24,14 @@ backend = click.option(
 )
 seed = click.option("--seed", type=int, help="The same seed gives the same result.")
 steps = click.option("--steps", type=int, help="Diffusion steps, if not the model's default.")
+quality = click.option(
+    "--quality",
+    type=click.Choice(["fast", "balanced", "best"]),
+    help="For a vocoder.  [default: balanced]",
+)
+warm_start = click.option(
+    "--warm-start/--no-warm-start", default=None, help="Start a vocoder from an estimate, or noise."
+)
 sampler = click.option(
     "--sampler", type=click.Choice(["dpm++", "ddim", "ddpm"]), help="For diffusion."
 )

@@ -23,8 +23,8 @@ RUNNERS = (*BACKENDS, "export", "onnx", "command")
 
 
 def _needs_more(warm: list[float]) -> bool:
-    """Up to nine warm calls in 1.5 s, but three if they fit in about 15 s."""
-    return sum(warm) < (10 if len(warm) < 3 else 1.5) and len(warm) < 9
+    """Up to 25 warm calls in 1.5 s, but three if they fit in about 15 s."""
+    return sum(warm) < (10 if len(warm) < 3 else 1.5) and len(warm) < 25
 
 
 def measure(case: str, side: str) -> None:
@@ -32,7 +32,7 @@ def measure(case: str, side: str) -> None:
     if side in ("ours", "textbook") and os.environ["KERAS_BACKEND"] != "tensorflow":
         sys.modules["tensorflow"] = None  # Keras would import it, and swell the peak.
     if side != "command":
-        __import__("torch" if side == "peer" else "kerasgen")
+        __import__("torch" if side in ("peer", "hifigan") else "kerasgen")
     start = time.perf_counter()
     for job in CASES[case][side]():
         load, times = time.perf_counter() - start, []
@@ -67,6 +67,8 @@ def report(case: str, runners: list[str]) -> None:
         if {"peer", "peer of"} & set(sides)
         else []
     )
+    if "hifigan" in sides:
+        runs.append((case, "hifigan", "torch", "HiFi-GAN V2"))
     for backend in filter(BACKENDS.__contains__, runners):
         if "textbook" in sides:
             runs.append((case, "textbook", backend, f"textbook, {backend}"))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import benchmark_peers as peers
 import numpy as np
-from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs, speech
+from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs, speech, vocoder_jobs
 
 FOLDER = tempfile.TemporaryDirectory()
 
@@ -20,9 +20,9 @@ def load(name, **overrides):
     return zoo.load(name, **overrides)
 
 
-def exported(model, format):
+def exported(model, format, **settings):
     """The export's main function. Its load time includes exporting and checking it."""
-    (path,) = model.export(Path(FOLDER.name, "export"), format)
+    (path,) = model.export(Path(FOLDER.name, "export"), format, **settings)
     if format == "onnx":
         import onnxruntime
 
@@ -37,20 +37,30 @@ def command(*arguments):
     return partial(subprocess.run, arguments, cwd=FOLDER.name, check=True)
 
 
-def vocoder(format=None):
-    model = load("diffwave_ljspeech")
-    serve = format and exported(model, format)
-    for seconds in (2, 10, 60):
-        mel, seed = speech(seconds), np.array(0, np.int32)
-        work = partial(serve, mel=mel[None], seed=seed) if serve else partial(model.vocode, mel)
-        yield Job(f"{seconds} s", work)
+def _in_own_bands(model, mel):
+    from kerasgen.audio.convert import convert_frames
+    from kerasgen.audio.mel import MelRecipe
+
+    return convert_frames(mel, MelRecipe(), model.mel_recipe)
+
+
+def vocoder(format=None, name="diffwave_ljspeech", **settings):
+    model = load(name)
+    serve = format and exported(model, format, **settings)
+    seed = np.array(0, np.int32)
+    yield from vocoder_jobs(
+        (lambda mel: serve(mel=mel[None], seed=seed))
+        if serve
+        else partial(model.vocode, **settings),
+        convert=partial(_in_own_bands, model),
+    )
 
 
 def vocoder_command():
     work = command("kerasgen", "vocode", "diffwave_ljspeech", "mel.npy", "-o", "out.wav")
-    for seconds in (2, 360, 3600):
+    for seconds in (3, 30, 1800):
         np.save(Path(FOLDER.name, "mel.npy"), speech(seconds))
-        yield Job(f"{seconds} s", work, warm_already=seconds > 2)
+        yield Job(f"{seconds} s", work, warm_already=seconds > 3)
 
 
 def first_streamed_audio():
@@ -164,11 +174,23 @@ def preset_training(name, batches, example):
 CASES = {
     "diffwave_base": {"peer": peers.base, "ours": base},
     "diffwave_ljspeech": {
-        "peer of": "diffwave_base",
+        "peer": peers.vocos,
+        "hifigan": peers.hifigan,
         "ours": vocoder,
         "export": partial(vocoder, "tf_saved_model"),
         "onnx": partial(vocoder, "onnx"),
         "command": vocoder_command,
+    },
+    **{
+        f"diffwave_ljspeech_{quality}": {
+            "peer of": "diffwave_ljspeech",
+            "ours": partial(vocoder, quality=quality),
+        }
+        for quality in ("fast", "best")
+    },
+    "diffwave_24khz": {
+        "peer of": "diffwave_ljspeech",
+        "ours": partial(vocoder, name="diffwave_24khz"),
     },
     "first_streamed_audio": {"ours": first_streamed_audio},
     "diffwave_digits": generator("diffwave_digits", (1, 16), "export"),

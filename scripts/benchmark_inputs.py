@@ -30,3 +30,10 @@ def base_jobs(vocode: Callable[[np.ndarray], object]) -> Iterator[Job]:
     for seconds in (2, 10):
         mel = RANDOM.random(speech(seconds).shape, np.float32)
         yield Job(f"{seconds} s", partial(vocode, mel), warm_already=seconds > 2)
+
+
+def vocoder_jobs(
+    vocode: Callable[[np.ndarray], object], convert: Callable = np.asarray
+) -> Iterator[Job]:
+    for seconds in (1, 3, 7, 30):
+        yield Job(f"{seconds} s", partial(vocode, convert(speech(seconds))))

@@ -4,7 +4,7 @@ import sys
 import types
 from functools import partial
 
-from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs
+from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs, vocoder_jobs
 
 CIFAR = "google/ddpm-cifar10-32"
 # The best scheduler and its fewest steps that match our default's error: see sampler_error.py.
@@ -32,6 +32,18 @@ def base():
     yield from base_jobs(
         lambda mel: inference.predict(torch.tensor(mel.T), "peer", None, device(), True)[0].cpu()
     )
+
+
+def vocos():
+    import vocoder_peers
+
+    yield from vocoder_jobs(vocoder_peers.vocos())
+
+
+def hifigan():
+    import vocoder_peers
+
+    yield from vocoder_jobs(vocoder_peers.hifigan_v2())
 
 
 def step(optimizer, loss):

@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import preset_data
-from score_vocoder import griffin_lim
+from vocoder_data import ljspeech_clips
 
 import kerasgen
 from kerasgen import audio, images, plots, zoo
@@ -67,10 +67,9 @@ def speech(data: Path) -> None:
     """A test sentence in each way of vocoding, and 40 ms of its loudest vowel."""
     model = zoo.load("diffwave_ljspeech")
     rate = model.sample_rate
-    real = audio.read(preset_data.ljspeech_paths(data, "test")[1], rate)
+    real = ljspeech_clips(data, "test", rate)[1]
     mel, loudest = model.mel(real), np.abs(real).argmax()
     waves = {
-        "Griffin-Lim": griffin_lim(model, mel),
         "Warm start": model.vocode(mel, steps=0, seed=0),
         "Default": model.vocode(mel, seed=0),
         "From noise": model.vocode(mel, warm_start=False, seed=0),

@@ -1,54 +1,15 @@
 """The data behind each preset. Validation data always comes out of the training set."""
 
 import gzip
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from vocoder_data import ljspeech, varied_24khz
 
 from kerasgen import audio, images
 
 VALIDATION_IMAGES = 1000  # The last of each training set.
-LJSPEECH_RATE = 22050
 FSDD_RATE, FSDD_LENGTH = 8000, 6144
-# Three clips from the chapter that most of the training clips share, and five from others.
-LJSPEECH_VALIDATION = (
-    *("LJ001-0030", "LJ001-0060", "LJ001-0090"),
-    *("LJ002-0160", "LJ003-0180", "LJ010-0062", "LJ021-0165", "LJ042-0176"),
-)
-LJSPEECH_VARIANTS = 64
-
-
-def ljspeech_paths(root: Path, split: str) -> list[Path]:
-    """The clips of "train", "validation" or "test"."""
-    if split == "test":
-        return sorted(root.glob("ljspeech/test/wavs/*.wav"))
-    paths = sorted(root.glob("ljspeech/train/wavs/*.wav"))
-    return [p for p in paths if (p.stem in LJSPEECH_VALIDATION) == (split == "validation")]
-
-
-def ljspeech(root: Path, split: str) -> tuple[list[np.ndarray], None]:
-    """Clips without labels. Each training clip comes in `LJSPEECH_VARIANTS` voices."""
-    clips = [audio.read(path, LJSPEECH_RATE) for path in ljspeech_paths(root, split)]
-    if split != "train":
-        return clips, None
-    clips *= LJSPEECH_VARIANTS
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(_another_voice, clips, range(len(clips)))), None
-
-
-def _another_voice(clip: np.ndarray, seed: int) -> np.ndarray:
-    """Mostly near the speaker's own, and otherwise from a man's to a child's, on any channel."""
-    random = np.random.default_rng(seed)
-    if random.random() < 0.15:
-        return clip
-    is_near = random.random() < 0.7
-    speed = random.normal(1, 0.06) if is_near else random.uniform(0.45, 1.4)
-    bandwidth = LJSPEECH_RATE if is_near else random.choice([8000, 16000, LJSPEECH_RATE])
-    wave = audio.resample(clip, round(LJSPEECH_RATE * speed), bandwidth)
-    wave = audio.resample(wave, bandwidth, LJSPEECH_RATE)
-    tilt, gain = random.uniform(-0.3, 0.3, 2), 1 if is_near else 10 ** random.uniform(-1.5, 0)
-    return np.convolve(wave, np.float32([1, *tilt]) * np.float32(gain))
 
 
 def fsdd_clips(root: Path, split: str) -> tuple[list[np.ndarray], np.ndarray]:
@@ -129,4 +90,4 @@ def cifar10(root: Path, split: str) -> tuple[np.ndarray, None]:
 
 
 _LOADERS = (binarised_mnist, cifar10, fashion_mnist, fsdd, ljspeech, mnist, shifted_cifar10)
-LOADERS = {loader.__name__: loader for loader in (*_LOADERS, labelled_cifar10)}
+LOADERS = {loader.__name__: loader for loader in (*_LOADERS, labelled_cifar10, varied_24khz)}

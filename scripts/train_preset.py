@@ -14,15 +14,37 @@ import time
 from pathlib import Path
 
 import keras
+import numpy as np
 from preset_data import LOADERS
+from scipy.linalg import block_diag
 
 import kerasgen
 from kerasgen import zoo
+from kerasgen.audio import MelRecipe
 from kerasgen.callbacks import Budget, Checkpoint
 from kerasgen.zoo.weights import weights_of
 
 ROOT = Path(__file__).resolve().parent.parent
 STEPS_PER_EPOCH = 500
+
+
+def for_other_bands(weights: dict, old: MelRecipe, new: MelRecipe) -> dict:
+    """A fast vocoder's weights, moved onto the bands that cover the same bins in another recipe."""
+    before, after = (recipe.edges[1:-1] / recipe.sample_rate for recipe in (old, new))
+
+    def interpolation(places: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return np.stack([np.interp(wanted, places, row) for row in np.eye(len(places))])
+
+    reads, writes, one = interpolation(after, before), interpolation(before, after), np.eye(1)
+    inputs = {
+        "network-restorer-stack-stem/kernel": (reads, reads, reads),
+        "network-prior-stack-stem/kernel": (reads, one, reads),
+        "network-local/kernel": (reads, one),
+    }
+    moved = {name: block_diag(*blocks) @ weights[name] for name, blocks in inputs.items()}
+    for name in ("network-restorer-stack-head/kernel", "network-restorer-stack-head/bias"):
+        moved[name] = weights[name] @ block_diag(one, writes, writes, writes)
+    return {name: x for name, x in (weights | moved).items() if "certainty_head" not in name}
 
 
 def model_for(recipe: dict, number: int, earlier: keras.Model | None) -> keras.Model:
@@ -31,7 +53,10 @@ def model_for(recipe: dict, number: int, earlier: keras.Model | None) -> keras.M
     keras.utils.set_random_seed(0)
     config = {**recipe["model"], **stage.get("model", {}), "seed": number}
     model = getattr(kerasgen, recipe["family"])(**config)
-    for name, values in (weights_of(earlier) if earlier else {}).items():
+    weights = weights_of(earlier) if earlier else {}
+    if weights and earlier.is_vocoder and earlier.mel_recipe != model.mel_recipe:
+        weights = for_other_bands(weights, earlier.mel_recipe, model.mel_recipe)
+    for name, values in weights.items():
         if name.startswith("network"):
             for variable in model.weight_pairs()[name]:
                 variable.assign(values)
@@ -45,6 +70,10 @@ def train(
     if stage.get("part") == "prior":
         fit, trained = model.fit_prior, model.prior
         trained.trainable = True
+    for part in stage.get("frozen", ()):
+        getattr(model.network, part).trainable = False
+    if "losses" in stage:  # The compiler then drops the work that only the other losses need.
+        model.loss_parts = [part for part in model.loss_parts if part.name in stage["losses"]]
     trained.compile()
     trained.optimizer.build(trained.trainable_variables)
     checkpoint = folder / "checkpoint.keras"
@@ -79,7 +108,7 @@ def main() -> None:
     run, model, stages = ROOT / "runs" / args.name, None, recipe["stages"]
     for number, stage in enumerate(stages):
         folder = run / f"stage_{number}"
-        # Stored codes depend on a released stage's codebook and decoder, so training follows it.
+        # Training follows a released stage: stored codes depend on its codebook and decoder.
         if released := [s["released_as"] for s in stages[number:] if "released_as" in s]:
             model = zoo.load(released[-1])
             continue

@@ -51,6 +51,12 @@ def test_demo_then_vocode_a_recording_and_both_mel_orders():
     np.save("lmnt.npy", audio.RECIPES["lmnt"](wave))
     run("vocode", "diffwave_ljspeech", "lmnt.npy", "--recipe", "lmnt", "-o", "out.wav")
     assert metrics.mel_distance(wave, audio.read("out.wav", 22050), model.mel_recipe) < 0.4
+    np.save("full.npy", full := audio.RECIPES["vocos"](audio.resample(wave, 22050, 24000)).T)
+    command = ("vocode", "diffwave_ljspeech", "full.npy", "-o", "out.wav")
+    assert 'recipe="vocos"' in run(*command, fails=True)
+    run(*command, "--recipe", "vocos", "--quality", "fast", "--seed", 0)
+    expected = model.vocode(full.T, recipe="vocos", quality="fast", seed=0)
+    assert tiny.decibels(audio.read("out.wav", 22050), expected) > 30
     assert "also an input" in run(
         "vocode", "diffwave_ljspeech", "out.wav", "-o", "./out.wav", fails=True
     )

@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import keras
@@ -53,6 +54,17 @@ def test_the_vocoder_exports_for_any_batch_and_length(tmp_path):
     assert results["3 audio"].shape == (1, 0)
     np.testing.assert_array_equal(results["4 audio"], results["0 audio"])
     assert tiny.decibels(results["5 audio"], results["0 audio"]) < 3
+
+
+@pytest.mark.tensorflow
+def test_a_vocoder_exports_at_its_quality_and_with_shifted_frames(tmp_path):
+    recipe = dataclasses.replace(tiny.RECIPE, frames="shifted")
+    model = tiny.scramble(tiny.CASES["diffwave_fast"](mel_recipe=recipe), 0.05)
+    mel = model.mel(tiny.WAVES[:1])
+    calls = [("serving_default", {"mel": mel, "seed": 0}), ("mel", {"audio": tiny.WAVES[:1]})]
+    results = serve(model, tmp_path, calls, quality="fast")
+    tiny.assert_same_samples(model, results["0 audio"], model.vocode(mel, quality="fast", seed=0))
+    np.testing.assert_allclose(results["1 mel"], mel, atol=2e-3)
 
 
 @pytest.mark.tensorflow

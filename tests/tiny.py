@@ -35,8 +35,10 @@ CASES = {
     "multiscale": functools.partial(kerasgen.MultiScalePixelRNN, SHAPE, levels=4, **_PIXEL),
     "vqvae": functools.partial(kerasgen.VQVAE, SHAPE, 3, downsampling=2, **_VQ),
 }
-# One stored model per family. The paper's vocoder is too large even at its smallest.
-STORED = [name for name in CASES if name != "diffwave_base"]
+# Each stored model, and the case that made it. The paper's vocoder is too large even at its
+# smallest, and "diffwave_fast" is of version 1, with a Griffin-Lim start and hints.
+STORED = {name: name for name in CASES if name != "diffwave_base"}
+STORED["diffwave_fast_2"] = "diffwave_fast"
 
 preset = functools.cache(zoo.load)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasgen.audio.mel_checks import recipe_advice
 from kerasgen.audio.waves import as_waves
 from kerasgen.files import PathLike, atomic
 
@@ -51,6 +52,20 @@ def resample(audio: Any, source_rate: float, target_rate: float) -> np.ndarray:
     return soxr.resample(waves.T, source_rate, target_rate).T
 
 
+def resample_pieces(
+    pieces: Iterator[np.ndarray], source_rate: float, target_rate: float
+) -> Iterator[np.ndarray]:
+    """`resample` for the float32 pieces of one wave, without seams."""
+    if source_rate == target_rate:
+        yield from pieces
+        return
+    import soxr
+
+    resampler = soxr.ResampleStream(source_rate, target_rate, 1)
+    yield from map(resampler.resample_chunk, pieces)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
 def write(path: PathLike, audio: Any, sample_rate: int) -> None:
     """Write mono audio, or an iterator of its pieces, in the format that the suffix names.
 
@@ -87,7 +102,10 @@ def read_mel(path: PathLike, bands: int) -> np.ndarray:
         ) from None
     mel = mel[0] if mel.ndim == 3 and len(mel) == 1 else mel
     if mel.ndim != 2 or bands not in mel.shape:
-        raise ValueError(f"{path} has shape {mel.shape}. Expected one mel with {bands} bands.")
+        raise ValueError(
+            f"{path} has shape {mel.shape}. Expected one mel with {bands} bands. "
+            + recipe_advice(mel, mel.T)
+        )
     if mel.shape == (bands, bands):
         raise ValueError(
             f"{path} has {bands} frames as well as {bands} bands, so its axes cannot be told "

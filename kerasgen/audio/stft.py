@@ -37,17 +37,34 @@ class Spectrum(NamedTuple):
     def plus(self, other: "Spectrum") -> "Spectrum":
         return Spectrum(self.real + other.real, self.imag + other.imag)
 
+    def turned(self, other: "Spectrum") -> "Spectrum":
+        """The complex product."""
+        return Spectrum(
+            self.real * other.real - self.imag * other.imag,
+            self.real * other.imag + self.imag * other.real,
+        )
+
+    def conjugate(self) -> "Spectrum":
+        return Spectrum(self.real, -self.imag)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Spectrum":
+        return Spectrum(function(self.real), function(self.imag))
+
     def with_magnitude(self, magnitude: Tensor) -> "Spectrum":
         return self.times(magnitude * ops.rsqrt(self.power() + _TINY_POWER))
+
+    def no_longer_than(self, limit: float) -> "Spectrum":
+        return self.times(limit * ops.rsqrt(ops.maximum(self.power(), limit**2)))
 
 
 @dataclass(frozen=True)
 class STFT:
-    """A transform with a periodic Hann window, in which frame k is centred on sample k * hop."""
+    """A transform with a periodic Hann window, whose frame k is centred on k * hop + offset."""
 
     fft_size: int
     hop: int
     window_size: int
+    offset: int = 0
 
     @cached_property
     def window(self) -> np.ndarray:
@@ -67,7 +84,8 @@ class STFT:
     @property
     def padding(self) -> tuple[int, int]:
         """The samples that `frames * hop` samples need on each side to give `frames` frames."""
-        return self.fft_size // 2, (self.hops_per_frame - 1) * self.hop - self.fft_size // 2
+        before = self.fft_size // 2 - self.offset
+        return before, (self.hops_per_frame - 1) * self.hop - before
 
     def __call__(self, waves: Tensor) -> Spectrum:
         """Transform `(batch, frames * hop)`, taking it to be zero outside."""

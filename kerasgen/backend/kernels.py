@@ -20,7 +20,7 @@ def pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
         import torch
 
         flat = [width for pair in reversed(widths) for width in pair]
-        return torch.constant_pad_nd(ops.convert_to_tensor(x), flat)
+        return torch.constant_pad_nd(x if torch.is_tensor(x) else ops.convert_to_tensor(x), flat)
     return ops.pad(x, widths)
 
 
@@ -88,6 +88,29 @@ def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
         taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
         return affine(join(taps), kernel.reshape(-1, kernel.shape[-1]))
     return ops.conv(x, kernel, padding="same", data_format="channels_last")
+
+
+def neighbour_sum(x: Tensor, weights: Tensor) -> Tensor:
+    """A convolution of `(batch, inputs, size)` whose kernel differs from place to place.
+
+    `weights` is `(batch, outputs, inputs, taps, size)`, and the result `(batch, outputs, size)`.
+    """
+    inputs, taps, size = weights.shape[2:]
+    padded = pad(x, ((0, 0), (0, 0), (taps // 2, taps // 2)))
+    if NAME == "torch":  # A strided view does in three calls what slices do in a hundred.
+        return (padded.unfold(2, size, 1).unsqueeze(1) * weights).sum((2, 3))
+    return sum(
+        padded[:, i, None, tap : tap + size] * weights[:, :, i, tap]
+        for i in range(inputs)
+        for tap in range(taps)
+    )
+
+
+def unit_length(x: Tensor) -> Tensor:
+    """Scale the pairs on the middle axis of `(batch, 2, size)` to length 1. Zero stays zero."""
+    if NAME == "torch":
+        return x * (x * x).sum(1, keepdim=True).add_(1e-30).rsqrt_()
+    return x * ops.rsqrt(x[:, :1] * x[:, :1] + x[:, 1:] * x[:, 1:] + 1e-30)
 
 
 def argmax(values: Tensor) -> Tensor:

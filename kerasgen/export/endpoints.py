@@ -26,7 +26,7 @@ def of(model: Any) -> dict[str, Callable[[Any, dict[str, Any]], Any]]:
 
 def _vocoder(model: DiffWave, settings: dict[str, Any]) -> Any:
     sampler, plan = model.tiled_sampler(**settings)
-    run = model.generation_function(sampler, sampler)
+    prepare, run = model.tile_functions(sampler)
     skipped = sampler.lag - sampler.first_start
 
     def vocode_one(mel: Tensor, key: noise.Key) -> Tensor:
@@ -37,12 +37,13 @@ def _vocoder(model: DiffWave, settings: dict[str, Any]) -> Any:
         def next_tile(i: Tensor, carry: Any, tiles: Any) -> tuple[Tensor, Any, Any]:
             start = sampler.first_start + i * sampler.tile_frames
             window = tf.gather(mel, tf.clip_by_value(start + sampler.mel_offsets, 0, frames - 1))
-            carry, wave = run(carry, window[None], start, frames, key, plan)
+            carry, wave = run(carry, prepare(window[None], start, key), start, frames, key, plan)
             return i + 1, carry, tiles.write(i, wave[0])
 
         tiles = tf.TensorArray(tf.float32, count, element_shape=(sampler.tile_frames * model.hop,))
         state = (0, sampler.first_carry(), tiles)
-        *_, tiles = tf.while_loop(lambda i, *_: i < count, next_tile, state, parallel_iterations=1)
+        # A second iteration lets the next tile be prepared while this one is sampled.
+        *_, tiles = tf.while_loop(lambda i, *_: i < count, next_tile, state, parallel_iterations=2)
         return tf.reshape(tiles.stack(), (-1,))[skipped * model.hop :][: frames * model.hop]
 
     def serve(mel: Tensor, seed: Tensor) -> dict[str, Tensor]:
@@ -64,7 +65,7 @@ def _mel(model: DiffWave, _: dict[str, Any]) -> Any:
 
     def mel(audio: Tensor) -> dict[str, Tensor]:
         samples, (before, after) = tf.shape(audio)[1], stft.padding
-        places = tf.range(-before, (samples // recipe.hop + 1) * recipe.hop + after)
+        places = tf.range(-before, recipe.frame_count(samples) * recipe.hop + after)
         period = tf.maximum(2 * samples - 2, 1)  # Reflect padding, of a clip however short.
         padded = tf.gather(audio, tf.minimum(places % period, -places % period), axis=1)
         return {"mel": recipe.from_magnitude(stft.of_padded(padded).magnitude())}

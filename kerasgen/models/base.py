@@ -310,6 +310,11 @@ class GenerativeModel(keras.Model):
         return {"name": self.name, "trainable": self.trainable, "dtype": dtype, "seed": self.seed}
 
     @classmethod
+    def upgraded(cls, config: dict[str, Any]) -> dict[str, Any]:
+        """A stored `config` in today's terms."""
+        return config
+
+    @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
 

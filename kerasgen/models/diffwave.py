@@ -3,35 +3,36 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
 from kerasgen import noise
-from kerasgen.audio.mel import MelRecipe, resolve_recipe
-from kerasgen.audio.mel_checks import as_mel
+from kerasgen.audio.mel import MelRecipe, RecipeLike, resolve_recipe
 from kerasgen.audio.waves import as_clips, as_waves, to_float
 from kerasgen.backend import Tensor, to_numpy
 from kerasgen.backend.kernels import pad
 from kerasgen.batches import Crops, PairedCrops
 from kerasgen.checks import require_choice, require_integer, require_number
 from kerasgen.diffusion import process
-from kerasgen.models.base import Batch
+from kerasgen.models.base import Batch, is_array, unpack_validation
 from kerasgen.models.clip_generation import ClipGeneration
 from kerasgen.models.diffusion_sampler import hide_some
 from kerasgen.models.sampler_loss import error_of_samples
 from kerasgen.models.vocoding import Vocoding
 from kerasgen.networks.clip_networks import FastClipNetwork, PaperClipNetwork
-from kerasgen.networks.fast_vocoder import FastVocoder
+from kerasgen.networks.fast_vocoder import FastVocoder, Parts
 from kerasgen.networks.paper_vocoder import VARIANTS, PaperVocoder
+from kerasgen.networks.vocoder_starts import STARTS
 
 # Channels, blocks, and blocks per cycle of dilations.
-_VOCODER_SIZES = {"fast": (64, 8, 5), "base": (64, 30, 10), "large": (128, 30, 10)}
+_VOCODER_SIZES = {"fast": (48, 4, 5), "base": (64, 30, 10), "large": (128, 30, 10)}
 # Channels, and cycles of dilations.
 _CLIP_SIZES = {"fast": (128, 2), "base": (64, 3), "large": (256, 3)}
-_STEP_STREAM, _NOISE_STREAM = 0, 1
+_STEP_STREAM, _NOISE_STREAM, _FIRST_SMOOTHING_STREAM = 0, 1, 100
+_VOCODER_VERSION = 2  # Of its stored config.
 _SHORTEST_EXAMPLE = 8  # In frames.
 _SPARE_FRAMES = 4  # Toolkits pad in different ways, so a mel and its audio may differ by this.
 
@@ -67,6 +68,11 @@ class DiffWave(Vocoding, ClipGeneration):
         num_blocks: The number of residual blocks, likewise.
         dilation_cycle: Dilations double for this many blocks, then start again at 1. A
             generator's default lets every sample see the whole clip.
+        start: The fast vocoder's warm start. "integration" predicts how the phase turns and adds
+            the turns up. "griffin-lim" has no weights, and takes several times as long.
+        restorer: Let the fast vocoder learn to restore the smooth mels of text-to-speech models.
+        hints: Show its denoiser Griffin-Lim iterates. Steps are then three times slower, and much
+            better from pure noise.
         sampler_loss: The weight of a spectral loss on the fast vocoder's own samples. It suits
             the end of training: about 50 makes speech cleaner, and a step much slower.
         seed: Fixes the noise and the crops in training.
@@ -84,11 +90,14 @@ class DiffWave(Vocoding, ClipGeneration):
         unconditional: bool = False,
         length: int | None = None,
         guidance_scale: float = 2.0,
-        mel_recipe: str | dict[str, Any] | MelRecipe | None = None,
+        mel_recipe: RecipeLike | None = None,
         variant: str = "lmnt",
         channels: int | None = None,
         num_blocks: int | None = None,
         dilation_cycle: int | None = None,
+        start: str = "integration",
+        restorer: bool = True,
+        hints: bool = False,
         sampler_loss: float = 0.0,
         **kwargs: Any,
     ) -> None:
@@ -99,8 +108,13 @@ class DiffWave(Vocoding, ClipGeneration):
         self.is_vocoder = not (unconditional or self.num_classes or length is not None)
         has_variants = self.is_vocoder and architecture != "fast"
         require_choice("variant", variant, VARIANTS if has_variants else ("lmnt",))
-        if sampler_loss and (has_variants or not self.is_vocoder):
-            raise ValueError('Only a "fast" vocoder has a `sampler_loss`. Drop it.')
+        require_choice("start", start, STARTS)
+        self.parts = Parts(start, bool(restorer), bool(hints))
+        if (sampler_loss or self.parts != Parts()) and (has_variants or not self.is_vocoder):
+            raise ValueError(
+                'Only a "fast" vocoder has a `start`, `restorer`, `hints` or `sampler_loss`. '
+                "Drop it."
+            )
         self.sampler_loss = require_number("sampler_loss", sampler_loss, 0)
         if sample_rate is not None:
             sample_rate = require_integer("sample_rate", sample_rate, 1)
@@ -109,7 +123,7 @@ class DiffWave(Vocoding, ClipGeneration):
         if self.is_vocoder:
             self.mel_recipe = _recipe_for(sample_rate, mel_recipe)
             self.sample_rate, self.length = self.mel_recipe.sample_rate, None
-            self.settings = ("steps", "warm_start", "schedule")
+            self.settings = ("quality", "steps", "warm_start", "schedule")
         elif mel_recipe is None:
             self.sample_rate = sample_rate or MelRecipe.sample_rate
             self.length = (
@@ -151,7 +165,7 @@ class DiffWave(Vocoding, ClipGeneration):
         if self.length:
             return PaperClipNetwork(self.num_classes, *size)
         if self.architecture == "fast":
-            return FastVocoder(self.mel_recipe, *size)
+            return FastVocoder(self.mel_recipe, self.parts, *size)
         return PaperVocoder(self.mel_recipe, self.architecture, VARIANTS[self.variant], *size)
 
     @property
@@ -163,9 +177,60 @@ class DiffWave(Vocoding, ClipGeneration):
         names += ["sample_rate", "length", "guidance_scale"] if self.length else ["variant"]
         names += ["sampler_loss"] if self.sampler_loss else []
         config = {**super().get_config(), **{name: getattr(self, name) for name in names}}
-        return (
-            config if self.length else {**config, "mel_recipe": dataclasses.asdict(self.mel_recipe)}
-        )
+        if self.length:
+            return config
+        parts = self.parts._asdict() if self.architecture == "fast" else {}
+        recipe = dataclasses.asdict(self.mel_recipe)
+        return {**config, **parts, "mel_recipe": recipe, "version": _VOCODER_VERSION}
+
+    @classmethod
+    def upgraded(cls, config: dict[str, Any]) -> dict[str, Any]:
+        """A vocoder's config of version 1 has no number, and relied on other defaults."""
+        if "version" in config or "mel_recipe" not in config:
+            return config
+        config = {**config, "version": _VOCODER_VERSION}
+        recipe = config["mel_recipe"]
+        if isinstance(recipe, dict) and recipe.get("max_frequency") is None:
+            config["mel_recipe"] = {**recipe, "max_frequency": "auto"}
+        parts = Parts("griffin-lim", restorer=False, hints=True)._asdict()
+        return {**parts, **config} if config.get("architecture", "fast") == "fast" else config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(cls.upgraded(config))
+        if config.pop("version", _VOCODER_VERSION) != _VOCODER_VERSION:
+            raise ValueError("This vocoder is from a later release. Upgrade kerasgen.")
+        return cls(**config)
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        *,
+        recipe: RecipeLike | None = None,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """Train on clips at `sample_rate`, or on mels and their clips. See `GenerativeModel.fit`.
+
+        `recipe` says how given mels were made, as in `vocode`, those of `validation_data` too.
+        """
+        if recipe is not None:
+            x, y = self._translated(x, y, recipe)
+            if (validation := kwargs.get("validation_data")) is not None:
+                mels, clips, weights = unpack_validation(validation)
+                kwargs["validation_data"] = (*self._translated(mels, clips, recipe), weights)
+        return super().fit(x, y, batch_size, epochs, **kwargs)
+
+    def _translated(self, x: Any, y: Any, recipe: RecipeLike) -> tuple[Any, Any]:
+        x, y = _unzipped(x, y) if is_array(x) and len(x) else (x, None)
+        if y is None:
+            raise ValueError(
+                "`recipe` describes the mels in `fit(mels, clips)`, as lists or arrays. To train "
+                "on audio alone for another recipe, make the model with that `mel_recipe`."
+            )
+        return self._as_pairs(x, y, recipe)
 
     def forward_pass(self, inputs: Any, training: bool) -> Tensor:
         if not isinstance(inputs, tuple | list) or len(inputs) not in (3, 2 if self.length else 3):
@@ -199,7 +264,7 @@ class DiffWave(Vocoding, ClipGeneration):
             labels = hide_some(labels, self.num_classes, key) if training else labels
             epsilon = noise.normal(key, _NOISE_STREAM, (self.length,))
             return {"denoiser_loss": ops.mean(ops.square(error(clean, epsilon, labels)), axis=1)}
-        mel, clean = self._mel_and_audio(batch)
+        mel, clean = self._mel_and_audio(batch, key)
         condition = network.condition(mel)
         epsilon = network.draw_noise(key, _NOISE_STREAM, condition)
         losses = network.losses_of(error(clean, epsilon, condition), clean, condition)
@@ -209,14 +274,15 @@ class DiffWave(Vocoding, ClipGeneration):
             )
         return losses
 
-    def _mel_and_audio(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _mel_and_audio(self, batch: Batch, key: noise.Key) -> tuple[Tensor, Tensor]:
         """A vocoder's batch holds audio, whose mel is computed here, or a mel and its audio."""
         if len(batch.data.shape) == 3:
             spare = (_SPARE_FRAMES + 1) * self.hop
             waves = pad(to_float(batch.labels), ((0, 0), (0, spare)))
             return ops.cast(batch.data, "float32"), waves[:, : ops.shape(batch.data)[1] * self.hop]
         waves = to_float(batch.data)[:, : ops.shape(batch.data)[1] // self.hop * self.hop]
-        return self.mel_recipe.from_magnitude(self.mel_recipe.stft(waves).magnitude()), waves
+        mel = self.mel_recipe.from_magnitude(self.mel_recipe.stft(waves).magnitude())
+        return self.network.training_mel(mel, key, _FIRST_SMOOTHING_STREAM), waves
 
     def check_batch(self, data: Any, labels: Any) -> None:
         if not self.length and len(data.shape) == 3 and labels is not None:
@@ -242,8 +308,7 @@ class DiffWave(Vocoding, ClipGeneration):
             options.pop("steps_per_epoch", None),
         )
         stream = self.batch_stream(options, training)
-        if isinstance(x[0], tuple) and y is None:
-            x, y = zip(*x, strict=True)
+        x, y = _unzipped(x, y)
         if self.length:
             clips = as_clips(x)
             labels = self.training_labels(y, len(clips))
@@ -256,13 +321,17 @@ class DiffWave(Vocoding, ClipGeneration):
             crops = PairedCrops(*frames, clips, None, sample_weight, *sizes, **stream)
         return {**options, "x": crops, **({"shuffle": False} if training else {})}
 
-    def _as_pairs(self, mels: Any, waves: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def _as_pairs(
+        self, mels: Any, waves: Any, recipe: RecipeLike | None = None
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         if to_numpy(mels[0]).ndim != 2 or len(mels) != len(waves):
             raise ValueError(
                 "A vocoder trains on audio alone, or on as many mels as clips: `fit(mels, clips)`. "
                 "For labels, make a model with `num_classes`."
             )
-        mels, clips = [as_mel(mel, self.mel_recipe) for mel in mels], as_clips(waves)
+        translation = self.translation(recipe)
+        pairs = map(translation.pair, map(translation.checked, mels), as_clips(waves))
+        mels, clips = map(list, zip(*pairs, strict=True))
         for i, (mel, clip) in enumerate(zip(mels, clips, strict=True)):
             if abs(len(mel) - len(clip) / self.hop) > _SPARE_FRAMES:
                 raise ValueError(
@@ -270,6 +339,13 @@ class DiffWave(Vocoding, ClipGeneration):
                     f"{self.hop} samples each. Align them, and check the clip's sample rate."
                 )
         return mels, clips
+
+
+def _unzipped(x: Any, y: Any) -> tuple[Any, Any]:
+    """`x` and `y`, also from a list of their pairs."""
+    if isinstance(x[0], tuple) and y is None:
+        x, y = zip(*x, strict=True)
+    return x, y
 
 
 def _recipe_for(sample_rate: int | None, recipe: Any) -> MelRecipe:

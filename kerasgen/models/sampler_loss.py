@@ -16,7 +16,6 @@ from kerasgen.backend.kernels import pad
 from kerasgen.diffusion import process, samplers
 from kerasgen.networks.vocoder import Condition, VocoderNetwork
 
-_EVERY = 4  # Sampling costs nine passes, so only one example in this many is sampled.
 _START_STREAM, _GUESS_STREAM, _FIRST_STEP_STREAM = 2, 3, 4
 _EDGE_FRAMES = 3  # The ends of a crop count for nothing.
 # At 22,050 Hz: from windows that show single pitch pulses to those that part a man's harmonics.
@@ -26,25 +25,25 @@ _WINDOWS = (64, 128, 256, 512, 1024, 2048)
 def error_of_samples(
     network: VocoderNetwork, clean: Tensor, condition: Condition, key: noise.Key
 ) -> Tensor:
-    """The spectral error of both default samplers, `(batch,)`. Most examples get zero."""
-    count = ops.shape(clean)[0]
+    """The spectral error of the default samplers, `(batch,)`. Examples left out get zero."""
+    count, (every, starts) = ops.shape(clean)[0], network.sampled_in_training
     clean, condition = tree.map_structure(
-        lambda x: ops.stop_gradient(x[::_EVERY]), (clean, condition)
+        lambda x: ops.stop_gradient(x[::every]), (clean, condition)
     )
-    key = key._replace(samples=key.samples[::_EVERY])
+    key = key._replace(samples=key.samples[::every])
     errors: Tensor = sum(
         _spectral_distance(_sample(network, condition, key, warm_start), clean, network.recipe)
-        for warm_start in (True, False)
+        for warm_start in starts
     )
     errors = errors * ops.cast(count, "float32") / ops.cast(ops.shape(errors)[0], "float32")
-    return ops.reshape(pad(errors[:, None], ((0, 0), (0, _EVERY - 1))), (-1,))[:count]
+    return ops.reshape(pad(errors[:, None], ((0, 0), (0, every - 1))), (-1,))[:count]
 
 
 def _sample(
     network: VocoderNetwork, condition: Condition, key: noise.Key, warm_start: bool
 ) -> Tensor:
     """What `vocode` does, on whole crops instead of tiles."""
-    plan = network.default_plan(None, warm_start)
+    plan, effort = network.default_plan(None, warm_start), network.efforts["balanced"]
 
     def draw(stream: int | Tensor) -> Tensor:
         return network.draw_noise(key, stream, condition)
@@ -57,12 +56,13 @@ def _sample(
         return cleaner, row.t
 
     signal = draw(_START_STREAM)
-    if warm_start:
-        estimate = network.warm_start(draw(_GUESS_STREAM), condition, held=0)
+    if warm_start and network.start:
+        white = network.white_noise(key, _GUESS_STREAM, condition)
+        estimate = network.start(network.start.draft(white, condition, 0), None, effort.iterations)
         signal = process.add_noise(estimate, signal, plan.at(0).level)
     steps = ops.arange(len(plan.t), dtype="int32")
     signal, _ = backend.scan(take_step, signal, steps, ops.zeros((), "float32"))
-    return network.constrain(signal, condition, last=True)
+    return network.finish(signal, condition, effort.matches)
 
 
 def _spectral_distance(made: Tensor, real: Tensor, recipe: MelRecipe) -> Tensor:

@@ -4,8 +4,11 @@ The steps form a pipeline. A pass of the network is wrong within `reach` frames 
 ends, so each step keeps the end of its input for the next tile, and runs `reach` frames behind
 the step before it. Noise is keyed by absolute position. Nothing is crossfaded, and a network
 with a strictly bounded reach gives exactly what it would give on the whole signal.
+
+The first half of a tile's work, `prepare`, needs nothing from earlier tiles, so it can run ahead.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,9 +19,18 @@ from keras import ops
 from kerasgen import backend, noise
 from kerasgen.backend import Tensor
 from kerasgen.diffusion import process, samplers
-from kerasgen.networks.vocoder import Condition, VocoderNetwork
+from kerasgen.networks.vocoder import Condition, Effort, VocoderNetwork
 
 _START_STREAM, _GUESS_STREAM, _FIRST_STEP_STREAM = 0, 1, 2
+_UNKNOWN_LENGTH = 2**30
+
+
+class Window(NamedTuple):
+    """A tile's mel frames, with the `start` and `frames` that `TiledSampler` asks for."""
+
+    mel: np.ndarray
+    start: np.int32
+    frames: np.int32
 
 
 class Carry(NamedTuple):
@@ -30,14 +42,26 @@ class Carry(NamedTuple):
     step_memories: Any  # What the network keeps of each step.
 
 
+class Prepared(NamedTuple):
+    """What a tile needs that follows from its own mel frames alone."""
+
+    condition: Condition
+    draft: Any  # The warm start's.
+    noise: Tensor  # The first step's.
+
+
 @dataclass(frozen=True)
 class TiledSampler:
-    """The tile function, and the arithmetic of positions that its callers need."""
+    """The two halves of the tile function, and the arithmetic of its positions."""
 
     network: VocoderNetwork
-    steps: int
+    effort: Effort
     warm_start: bool
     tile_frames: int
+
+    @property
+    def steps(self) -> int:
+        return self.effort.steps
 
     @property
     def first_start(self) -> int:
@@ -53,6 +77,26 @@ class TiledSampler:
     def mel_offsets(self) -> np.ndarray:
         """The mel frames that a tile reads, from its start. Past an end, repeat the end frame."""
         return np.arange(-self.network.reach, self.tile_frames + self.network.reach, dtype=np.int32)
+
+    def windows(self, chunks: Iterable[np.ndarray]) -> Iterator[Window]:
+        """The tiles of one mel, which arrives in `chunks`, each as soon as its frames are there."""
+        start, offsets = self.first_start, self.mel_offsets
+        pending, dropped = np.zeros((0, self.network.recipe.bands), np.float32), 0
+        source, frames = iter(chunks), _UNKNOWN_LENGTH
+        while True:
+            while frames == _UNKNOWN_LENGTH and dropped + len(pending) <= start + offsets[-1]:
+                chunk = next(source, None)
+                if chunk is None:
+                    frames = dropped + len(pending)
+                else:
+                    pending = np.concatenate([pending, chunk])
+            if max(start - self.lag, 0) >= frames:
+                return
+            mel = pending.take(start + offsets - dropped, axis=0, mode="clip")
+            yield Window(mel[None], np.int32(start), np.int32(frames))
+            start += self.tile_frames
+            spent = int(np.clip(start + offsets[0] - dropped, 0, len(pending) - 1))
+            pending, dropped = pending[spent:], dropped + spent
 
     def first_carry(self) -> Carry:
         network = self.network
@@ -70,10 +114,23 @@ class TiledSampler:
             ),
         )
 
+    def prepare(self, mel: Tensor, start: Tensor, key: noise.Key) -> Prepared:
+        """Analyse the frames at `start + mel_offsets`, `(1, len(mel_offsets), bands)`."""
+        network, first = self.network, start - self.network.reach
+        condition, draft, epsilon = network.condition(mel), (), ()
+        if self.warm_start and network.start:
+            white = network.white_noise(key, _GUESS_STREAM, condition, first)
+            draft = network.start.draft(white, condition, network.reach * network.recipe.hop)
+        if self.steps:
+            epsilon = network.draw_noise(key, _START_STREAM, condition, first)
+        return Prepared(
+            {name: condition[name] for name in network.condition_widths}, draft, epsilon
+        )
+
     def __call__(
         self,
         carry: Carry,
-        mel: Tensor,
+        prepared: Prepared,
         start: Tensor,
         frames: Tensor,
         key: noise.Key,
@@ -83,19 +140,17 @@ class TiledSampler:
 
         Args:
             carry: From the previous tile, or `first_carry()`.
-            mel: The frames at `start + mel_offsets`, `(1, len(mel_offsets), bands)`.
+            prepared: What `prepare` gave for this tile.
             start: Where this tile starts.
             frames: The length of the whole mel, or any number past this tile if not yet known.
             key: The noise of one sample.
             plan: The sampler's coefficients, for `steps` steps.
         """
-        network, reach = self.network, self.network.reach
-        window = network.condition(mel)
-        window = {name: window[name] for name in network.condition_widths}
-        signal, warm_overlap = self._first_signal(carry.warm_overlap, window, start, key, plan)
+        network, reach, window = self.network, self.network.reach, prepared.condition
+        signal, warm_overlap = self._first_signal(carry.warm_overlap, prepared, plan)
         history = {
-            name: ops.concatenate([carry.condition[name], values[:, reach:-reach]], axis=1)
-            for name, values in window.items()
+            name: ops.concatenate([kept, window[name][:, reach:-reach]], axis=1)
+            for name, kept in carry.condition.items()
         }
 
         def take_step(signal: Tensor, entry: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
@@ -121,27 +176,18 @@ class TiledSampler:
         return Carry(kept, warm_overlap, *states), signal
 
     def _first_signal(
-        self,
-        overlap: Tensor,
-        condition: Condition,
-        start: Tensor,
-        key: noise.Key,
-        plan: samplers.Plan,
+        self, overlap: Tensor, prepared: Prepared, plan: samplers.Plan
     ) -> tuple[Tensor, Tensor]:
         """The first step's input for this tile, and the next warm overlap."""
-        network, first = self.network, start - self.network.reach
-        signal = network.draw_noise(key, _START_STREAM, condition, first)
-        if self.warm_start:
-            size = overlap.shape[1]
-            guess = network.draw_noise(key, _GUESS_STREAM, condition, first)
-            guess = ops.concatenate([overlap, guess[:, size:]], axis=1)
-            estimate = network.warm_start(guess, condition, held=size // 2)
-            overlap = estimate[:, -size:]
-            if self.steps:
-                signal = process.add_noise(estimate, signal, plan.at(0).level)
-            else:
-                signal = network.constrain(estimate, condition, last=True)
-        return self._trim(signal), overlap
+        network = self.network
+        if not (self.warm_start and network.start):
+            return self._trim(prepared.noise), overlap
+        estimate = network.start(prepared.draft, overlap, self.effort.iterations)
+        if self.steps:
+            signal = process.add_noise(estimate, prepared.noise, plan.at(0).level)
+        else:
+            signal = network.finish(estimate, prepared.condition, self.effort.matches)
+        return self._trim(signal), estimate[:, -overlap.shape[1] :]
 
     def _denoise(
         self,
@@ -160,9 +206,19 @@ class TiledSampler:
             noisy, ops.reshape(row.t, (1,)), condition, bounds, memory
         )
         estimate = process.estimate_clean(network.prediction, output, noisy, row.level)
-        fresh = network.draw_noise(key, _FIRST_STEP_STREAM + step, condition, first)
-        signal = samplers.advance(row, noisy, estimate, fresh)
-        return network.constrain(signal, condition, last=ops.equal(step, self.steps - 1)), memory
+        if not self.warm_start:
+            estimate = network.guide(estimate, condition)
+
+        def finish() -> Tensor:
+            return network.finish(network.constrain(estimate), condition, self.effort.matches)
+
+        def advance() -> Tensor:
+            fresh = network.draw_noise(key, _FIRST_STEP_STREAM + step, condition, first)
+            return network.constrain(samplers.advance(row, noisy, estimate, fresh))
+
+        if self.steps == 1:
+            return finish(), memory
+        return backend.cond(ops.equal(step, self.steps - 1), finish, advance), memory
 
     def _window(self, values: Tensor, offset: Tensor) -> Tensor:
         return ops.slice(values, (0, offset, 0), (1, len(self.mel_offsets), values.shape[-1]))

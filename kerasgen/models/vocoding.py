@@ -1,21 +1,21 @@
 """DiffWave as a vocoder."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from kerasgen import audio, noise, progress
-from kerasgen.audio.mel import MelRecipe
-from kerasgen.audio.mel_checks import as_mel
-from kerasgen.backend import to_numpy
-from kerasgen.checks import require_finite, require_integer
+from kerasgen.audio.mel import MelRecipe, RecipeLike, resolve_recipe
+from kerasgen.audio.translation import Translation
+from kerasgen.backend import to_numpy, to_tensors
+from kerasgen.backend.threads import map_ahead
+from kerasgen.checks import require_choice, require_finite, require_integer
 from kerasgen.diffusion import samplers
 from kerasgen.models.labelled_model import LabelledModel
 from kerasgen.models.vocoder_tiles import TiledSampler
-
-_UNKNOWN_LENGTH = 2**30
 
 
 class Vocoding(LabelledModel):
@@ -47,113 +47,133 @@ class Vocoding(LabelledModel):
         mel: Any,
         steps: int | None = None,
         *,
+        recipe: RecipeLike | None = None,
+        quality: str = "balanced",
         warm_start: bool | None = None,
         schedule: Sequence[float] | None = None,
         seed: int | None = None,
     ) -> Any:
-        """Turn mels into float32 audio in [-1, 1], with `hop` samples for each frame.
+        """Turn mels into float32 audio in [-1, 1], at `sample_rate`.
+
+        Each frame gives `hop` samples, or as many as last as long as a frame of `recipe`.
 
         Args:
             mel: `(frames, bands)`, a batch of them, or a list of any lengths. The result has the
                 same form.
-            steps: Passes of the denoiser. The default is 3 after a warm start and otherwise 6.
-                0 gives the warm start alone.
-            warm_start: Begin from a Griffin-Lim estimate instead of noise. On by default; the
+            steps: Passes of the denoiser, if not those of `quality`. From noise, the default is
+                6. 0 gives the warm start alone.
+            recipe: How the mel was made, if not by `mel_recipe`: a name in `audio.RECIPES`, such
+                as "espnet", or an `audio.MelRecipe`.
+            quality: "fast", "balanced" or "best".
+            warm_start: Begin from an estimate of the audio instead of noise. On by default; the
                 paper's architectures have none.
             schedule: Your own variances, smallest first, instead of `steps`.
             seed: The same seed gives the same audio. `None` gives fresh audio.
         """
-        sampler, plan = self.tiled_sampler(steps, warm_start, schedule)
+        sampler, plan = self.tiled_sampler(steps, warm_start, schedule, quality)
+        translation = self.translation(recipe)
         is_list = isinstance(mel, list | tuple) and all(np.ndim(item) == 2 for item in mel)
         if not is_list:
             mel = to_numpy(mel)
         is_single = not is_list and mel.ndim != 3
-        mels = [as_mel(item, self.mel_recipe) for item in ([mel] if is_single else mel)]
-        waves = [np.empty(len(item) * self.hop, np.float32) for item in mels]
+        mels = [translation.checked(item) for item in ([mel] if is_single else mel)]
+        waves = [np.empty(translation.samples(len(item)), np.float32) for item in mels]
         base_seed = noise.resolve_seed(seed)
         for index, (item, wave) in enumerate(zip(mels, waves, strict=True)):
-            pieces = self._run_tiles(sampler, plan, [item], base_seed, index)
+            run = functools.partial(self._run_tiles, sampler, plan, map_ahead, base_seed, index)
             tiles, filled = len(item) // sampler.tile_frames + 1, 0
-            for piece in progress.track(pieces, "Vocoding", tiles):
+            for piece in progress.track(translation.audio([item], run), "Vocoding", tiles):
                 wave[filled : filled + len(piece)] = piece
                 filled += len(piece)
         if is_list or is_single:
             return waves if is_list else waves[0]
-        return np.array(waves, np.float32).reshape(len(mel), mel.shape[1] * self.hop)
+        return np.array(waves, np.float32).reshape(len(mel), translation.samples(mel.shape[1]))
 
     def stream(
         self,
         mel_chunks: Iterable[Any],
         *,
+        recipe: RecipeLike | None = None,
+        quality: str = "balanced",
+        steps: int | None = None,
+        warm_start: bool | None = None,
+        schedule: Sequence[float] | None = None,
         seed: int | None = None,
         live: bool = True,
-        **settings: Any,
     ) -> Iterator[np.ndarray]:
         """Yield audio while chunks of one mel, `(frames, bands)` of any sizes, still arrive.
 
-        The pieces join without seams, and memory does not grow. `settings` are `vocode`'s. With
-        `live=False` the pieces are longer and cheaper, and join into exactly `vocode`'s audio.
+        The pieces join without seams, and memory does not grow. With `live=False` the pieces are
+        longer and cheaper, and join into `vocode`'s audio. The other arguments are `vocode`'s.
         """
-        sampler, plan = self.tiled_sampler(**settings)
+        sampler, plan = self.tiled_sampler(steps, warm_start, schedule, quality)
         if live:
             sampler = dataclasses.replace(sampler, tile_frames=self.network.live_tile_frames)
-        chunks = (as_mel(chunk, self.mel_recipe) for chunk in mel_chunks)
-        return self._run_tiles(sampler, plan, chunks, noise.resolve_seed(seed), 0)
+        # Working ahead would hold back live audio until later chunks arrive.
+        settings = (sampler, plan, map if live else map_ahead, noise.resolve_seed(seed), 0)
+        translation = self.translation(recipe)
+        chunks = translation.checked_chunks(mel_chunks)
+        return translation.audio(chunks, functools.partial(self._run_tiles, *settings))
+
+    def translation(self, recipe: RecipeLike | None) -> Translation:
+        """What lets this vocoder take the mels of `recipe`."""
+        self._require_vocoder()
+        return Translation(None if recipe is None else resolve_recipe(recipe), self.mel_recipe)
 
     def tiled_sampler(
         self,
         steps: int | None = None,
         warm_start: bool | None = None,
         schedule: Sequence[float] | None = None,
+        quality: str = "balanced",
     ) -> tuple[TiledSampler, samplers.Plan]:
         """The tile function and its coefficients, for the settings of `vocode`."""
         self._require_vocoder()
-        network = self.network
-        warm_start = network.has_warm_start if warm_start is None else warm_start
-        if warm_start and not network.has_warm_start:
+        network, has_start = self.network, self.network.start is not None
+        require_choice("quality", quality, network.efforts)
+        effort = network.efforts[quality]
+        warm_start = has_start if warm_start is None else warm_start
+        if warm_start and not has_start:
             raise ValueError('Only the "fast" architecture has a warm start. Drop `warm_start`.')
         if steps is not None:
             require_integer("steps", steps, 0 if warm_start else 1, len(network.betas))
         if schedule is None:
-            plan = network.default_plan(steps, warm_start)
+            usual = effort.steps if warm_start == has_start else None
+            plan = network.default_plan(usual if steps is None else steps, warm_start)
         elif steps is None:
             plan = samplers.short_schedule(network.betas, schedule)
         else:
             raise ValueError("Pass `steps` or `schedule`, not both: a schedule sets the steps.")
-        return TiledSampler(network, len(plan.t), warm_start, network.tile_frames), plan
+        effort = effort._replace(steps=len(plan.t))
+        return TiledSampler(network, effort, warm_start, network.tile_frames), plan
+
+    def tile_functions(self, sampler: TiledSampler) -> tuple[Callable[..., Any], ...]:
+        """`sampler.prepare` and `sampler` itself, compiled."""
+        prepare = self.generation_function((sampler, "prepare"), sampler.prepare)
+        return prepare, self.generation_function(sampler, sampler)
 
     def _run_tiles(
         self,
         sampler: TiledSampler,
         plan: samplers.Plan,
-        chunks: Iterable[np.ndarray],
+        map_tiles: Callable[..., Iterator[Any]],
         seed: np.int32,
         index: int,
+        chunks: Iterable[np.ndarray],
     ) -> Iterator[np.ndarray]:
         """Yield the audio of one mel, which arrives in `chunks`, as soon as each tile can run."""
-        run = self.generation_function(sampler, sampler)
-        key = noise.Key(seed, np.array([index], np.int32))
-        carry, start, offsets = sampler.first_carry(), sampler.first_start, sampler.mel_offsets
-        pending, dropped = np.zeros((0, self.mel_recipe.bands), np.float32), 0
-        source, frames = iter(chunks), _UNKNOWN_LENGTH
-        while True:
-            while frames == _UNKNOWN_LENGTH and dropped + len(pending) <= start + offsets[-1]:
-                chunk = next(source, None)
-                if chunk is None:
-                    frames = dropped + len(pending)
-                else:
-                    pending = np.concatenate([pending, chunk])
-            first = start - sampler.lag
-            if max(first, 0) >= frames:
-                return
-            window = pending.take(start + offsets - dropped, axis=0, mode="clip")
-            carry, wave = run(carry, window[None], np.int32(start), np.int32(frames), key, plan)
-            wave = to_numpy(wave)[0, max(-first, 0) * self.hop : (frames - first) * self.hop]
+        prepare, run = self.tile_functions(sampler)
+        key, plan = to_tensors((noise.Key(seed, np.array([index], np.int32)), plan))
+        carry = sampler.first_carry()
+        tiles = map_tiles(
+            lambda tile: (tile, prepare(tile.mel, tile.start, key)), sampler.windows(chunks)
+        )
+        for (_, start, frames), prepared in tiles:
+            carry, wave = run(carry, prepared, start, frames, key, plan)
+            first = int(start) - sampler.lag
+            wave = to_numpy(wave)[0, max(-first, 0) * self.hop : (int(frames) - first) * self.hop]
             if len(wave):
                 yield np.clip(require_finite(wave), -1, 1)
-            start += sampler.tile_frames
-            spent = int(np.clip(start + offsets[0] - dropped, 0, len(pending) - 1))
-            pending, dropped = pending[spent:], dropped + spent
 
     def _require_vocoder(self) -> None:
         if not self.is_vocoder:

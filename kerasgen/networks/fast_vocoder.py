@@ -1,117 +1,168 @@
 """A DiffWave that leaves to signal processing what it already knows. See docs/diffwave.md."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from keras import ops
 
+from kerasgen import noise
 from kerasgen.audio.mel import MelRecipe
+from kerasgen.audio.smoothing import smoothed
 from kerasgen.audio.stft import Spectrum
-from kerasgen.backend import Tensor, cond
-from kerasgen.diffusion import samplers, schedules
+from kerasgen.backend import Tensor
+from kerasgen.diffusion import process, samplers, schedules
 from kerasgen.networks.magnitude_prior import MagnitudePrior
+from kerasgen.networks.mel_restorer import MelRestorer
+from kerasgen.networks.phase_prior import PhasePrior
 from kerasgen.networks.residual_stack import ResidualStack, stretch
 from kerasgen.networks.step_embeddings import log_snr_embedding
 from kerasgen.networks.vocoder import Condition, VocoderNetwork
+from kerasgen.networks.vocoder_starts import STARTS, Sampling
 
 _TRAINING_STEPS = 241
 _CLEANEST, _NOISIEST = 7.0, -5.0  # In log signal-to-noise ratio.
-# Steps, their first and last log SNR, and the share of each step's fresh noise that is added.
-_WARM_SAMPLING, _COLD_SAMPLING = (3, 2.0, 7.0, 0.7), (6, _NOISIEST, 2.5, 0.5)
-_WARM_ITERATIONS, _WARM_MOMENTUM = 64, 0.4975
+_COLD_SAMPLING = Sampling(steps=6, first_log_snr=_NOISIEST, last_log_snr=2.5, fresh_noise=0.5)
 _HINT_ITERATIONS, _HINT_MOMENTUM = 4, 0.45
+_GUIDE_ITERATIONS = 12
 _VIEWS = 3  # The noisy signal, and its first and last Griffin-Lim iterates.
 _LOCAL_WIDTH = 16
 _STEP_WIDTH = 64
 _EDGE_FRAMES = 2  # Frames that reach past a training crop count for nothing.
 
 
-class FastVocoder(VocoderNetwork):
-    """Diffusion in noise of the speech's own colour, guided by Griffin-Lim.
+class Parts(NamedTuple):
+    """The optional parts of a fast vocoder. `DiffWave` explains them."""
 
-    One stack works on the folded waveform, and a second on frames, where it weighs three views
-    of the signal. Both see the signal divided by the noise's colour, so loudness plays no part.
+    start: str = "integration"
+    restorer: bool = True
+    hints: bool = False
+
+
+class FastVocoder(VocoderNetwork):
+    """Diffusion in noise of the speech's own colour, from a warm start.
+
+    The denoiser works on the folded waveform divided by the noise's colour, so loudness plays no
+    part. With hints, it also sees Griffin-Lim iterates, and a second stack weighs those per bin.
     """
 
     prediction = "velocity"
     betas = schedules.linear_log_snr(_TRAINING_STEPS, _CLEANEST, _NOISIEST)
     # Griffin-Lim's influence has no hard edge, but little of it is left at this distance.
     reach = 8
-    tile_frames, live_tile_frames = 112, 16
-    crop_frames = 36
+    live_tile_frames = 16
     batch_size = 24
-    loss_names = ("denoiser_loss", "prior_loss")
-    has_warm_start = True
-    lead_in = 4
+    start: Any
 
-    def __init__(self, recipe: MelRecipe, channels: int, dilations: list[int], name: str) -> None:
+    def __init__(
+        self, recipe: MelRecipe, parts: Parts, channels: int, dilations: list[int], name: str
+    ) -> None:
         super().__init__(recipe, name)
-        self.stft = recipe.stft
+        self.stft, start = recipe.stft, STARTS[parts.start]
         bins, bands = recipe.filters.shape
-        self.condition_widths = {
-            "log_mel": bands,
-            "features": bands + 1,
-            "magnitude": bins,
-            "colour": bins,
-        }
+        self.condition_widths = {"log_mel": bands, "features": bands + 1, "colour": bins}
+        self.loss_names = ("denoiser_loss", "prior_loss")
         self.fold = max(n for n in range(1, 17) if recipe.hop % n == 0)
-        self.prior = MagnitudePrior(recipe, 3 * channels, self.child_name("prior"))
+        self.prior = MagnitudePrior(
+            recipe, 3 * channels, start.prior_matches, self.child_name("prior")
+        )
         self.step = log_snr_embedding(self.betas, _STEP_WIDTH, self.child_name("step"))
         self.local = self.dense("local", bands + 1, _LOCAL_WIDTH)
         self.wave_stack = ResidualStack(
-            2 * self.fold + _LOCAL_WIDTH,
+            (1 + parts.hints) * self.fold + _LOCAL_WIDTH,
             self.fold,
             channels,
             dilations,
             step_width=_STEP_WIDTH,
             name=self.child_name("wave_stack"),
         )
-        self.frame_stack = ResidualStack(
-            2 * self.prior.covered_bins + bands + 1,
-            _VIEWS * bins,
-            2 * channels,
-            (1, 2, 1),
-            step_width=_STEP_WIDTH,
-            name=self.child_name("frame_stack"),
-        )
-        self.view_head = self.dense("view_head", _STEP_WIDTH, _VIEWS, zero=True)
+        self.frame_stack: Any = None
+        self.phase_prior: Any = None
+        self.restorer: Any = None
+        if parts.hints:
+            self.condition_widths["magnitude"] = bins
+            self.frame_stack = ResidualStack(
+                2 * self.prior.covered_bins + bands + 1,
+                _VIEWS * bins,
+                2 * channels,
+                (1, 2, 1),
+                step_width=_STEP_WIDTH,
+                name=self.child_name("frame_stack"),
+            )
+            self.view_head = self.dense("view_head", _STEP_WIDTH, _VIEWS, zero=True)
+        if start.needs_phase_prior:
+            self.loss_names += ("phase_loss",)
+            self.phase_prior = PhasePrior(
+                self.stft, recipe.sample_rate, channels, self.child_name("phase_prior")
+            )
+        if parts.restorer:
+            self.loss_names += ("restorer_loss",)
+            self.restorer = MelRestorer(recipe, 3 * channels, self.child_name("restorer"))
+        self.start = start(self.prior, self.phase_prior)
+        self.efforts, self.tile_frames = start.efforts, start.tile_frames
+        self.lead_in, self.crop_frames = start.lead_in, start.crop_frames
+        # Only a denoiser with hints is worth its nine passes from both starts.
+        self.sampled_in_training = (4, (True, False)) if parts.hints else (2, (True,))
         # Hearing cares less for the phase of high frequencies.
         hertz = np.fft.rfftfreq(recipe.fft_size, 1 / recipe.sample_rate)
         weights = np.select([hertz < 4000, hertz < 8000], [1.0, 0.5], 0.1)
         self.bin_weights = (weights / weights.mean()).astype(np.float32)
 
+    def training_mel(self, mel: Tensor, key: noise.Key, first_stream: int) -> Tensor:
+        if self.restorer is None:
+            return mel
+        recipe = self.recipe
+        return recipe.from_log(smoothed(recipe.to_log(mel), recipe, key, first_stream))
+
     def condition(self, mel: Tensor) -> Condition:
-        prior = self.prior(mel)
+        """Each part learns from its own loss alone, so no gradient passes from one to the next."""
+        found = {"log_mel": self.recipe.to_log(ops.maximum(mel, self.recipe.floor))}
+        if self.restorer is not None:
+            restored = self.restorer(found["log_mel"])
+            found = {"restored": restored, "log_mel": ops.stop_gradient(restored)}
+        found |= self.prior(found["log_mel"])
+        if self.phase_prior is not None:
+            found |= self.phase_prior(found)
         # Some noise in every bin lets the denoiser fill the valleys that the prior got wrong.
-        spare = ops.multiply(prior["envelope"], 0.01 + 0.09 * self.prior.covered)
-        return {**prior, "colour": prior["magnitude"] + spare}
+        spare = ops.multiply(found["envelope"], 0.01 + 0.09 * self.prior.covered)
+        return {**found, "colour": found["magnitude"] + spare}
 
     def colour(self, white: Tensor, condition: Condition) -> Tensor:
-        return self.stft.filter(white, condition["colour"] / self.stft.window_norm)
+        share = self.start.noise_share / np.float32(self.stft.window_norm)
+        return self.stft.filter(white, ops.multiply(condition["colour"], share))
 
     def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
         step = ops.silu(self.step(t))
         views = self._whitened_views(noisy, condition)
-        velocity = self._wave_correction(views, step, condition["features"])
-        gains = self._view_gains(views, step, condition["features"])
-        for view, gain in zip(views, gains, strict=True):
-            velocity = velocity.plus(view.times(gain))
+        correction = self._wave_correction(views, step, condition["features"])
+        share = ops.convert_to_tensor(self.start.noise_share)
+        # The best linear estimate of the velocity. It is zero where the noise has its full share.
+        a, b = process.level_at(self.betas, t, rank=3)
+        linear = a * b * (share**2 - 1) / (a**2 + (b * share) ** 2)
+        velocity = correction.times(ops.sqrt(share)).plus(views[0].times(linear))
+        if self.frame_stack is not None:
+            gains = self._view_gains(views, step, condition["features"])
+            for view, gain in zip(views, gains, strict=True):
+                velocity = velocity.plus(view.times(gain))
         return self.stft.inverse(velocity.times(condition["colour"]))
 
     def _whitened_views(self, noisy: Tensor, condition: Condition) -> list[Spectrum]:
-        iterates = [self.stft(noisy)]
+        """The noisy signal and, with hints, its first and last Griffin-Lim iterates."""
+        iterates, whitening = [self.stft(noisy)], 1 / (condition["colour"] + 1e-12)
+        if self.frame_stack is None:
+            return [iterates[0].times(whitening)]
         # Near-empty bins would make gradients through the phase explode.
-        phases = Spectrum(*map(ops.stop_gradient, iterates[0]))
+        phases = iterates[0].map(ops.stop_gradient)
         for i in range(_HINT_ITERATIONS):
             wave = self.stft.inverse(phases.with_magnitude(condition["magnitude"]))
             phases = current = self.stft(wave)
             if i:
                 phases = current.plus(iterates[-1].times(-_HINT_MOMENTUM))
             iterates.append(current)
-        whitening = 1 / (condition["colour"] + 1e-12)
         return [iterates[i].times(whitening) for i in (0, 1, -1)]
 
     def _wave_correction(self, views: list[Spectrum], step: Tensor, features: Tensor) -> Spectrum:
         batch, norm = ops.shape(features)[0], self.stft.window_norm
-        waves = (ops.clip(self.stft.inverse(views[i]) * norm, -8.0, 8.0) for i in (0, -1))
+        waves = (ops.clip(self.stft.inverse(view) * norm, -8.0, 8.0) for view in views[::2])
         folded = [ops.reshape(wave, (batch, -1, self.fold)) for wave in waves]
         local = stretch(ops.cast(self.local(features), "float32"), self.recipe.hop // self.fold)
         correction = self.wave_stack(ops.concatenate([*folded, local], axis=-1), step)
@@ -131,17 +182,26 @@ class FastVocoder(VocoderNetwork):
 
     def losses_of(self, error: Tensor, clean: Tensor, condition: Condition) -> dict[str, Tensor]:
         # Pseudo-Huber, because whitened speech has outliers.
-        power = self.stft(error).times(1 / condition["colour"]).power()
+        colour = ops.multiply(condition["colour"], np.sqrt(self.start.noise_share))
+        power = self.stft(error).times(1 / colour).power()
         denoiser = ops.multiply(2 * (ops.sqrt(power + 1) - 1), self.bin_weights)
-        true_gain = self.stft(clean).magnitude() / condition["envelope"]
+        true = self.stft(clean)
+        true_gain = true.magnitude() / condition["envelope"]
         prior = ops.abs(ops.exp(condition["log_gain"] / 2) - ops.sqrt(true_gain))
-        return {
-            name: ops.mean(loss[:, _EDGE_FRAMES:-_EDGE_FRAMES], axis=(1, 2))
-            for name, loss in zip(self.loss_names, (denoiser, prior), strict=True)
+        inner = (slice(None), slice(_EDGE_FRAMES, -_EDGE_FRAMES))
+        losses = {
+            "denoiser_loss": ops.mean(denoiser[inner], axis=(1, 2)),
+            "prior_loss": ops.mean(prior[inner], axis=(1, 2)),
         }
+        if self.phase_prior is not None:
+            losses["phase_loss"] = ops.mean(self.phase_prior.errors(condition, true)[inner], axis=1)
+        if self.restorer is not None:
+            log_mel = self.recipe.to_log(self.recipe.from_magnitude(true.magnitude()))
+            losses["restorer_loss"] = self.restorer.errors(condition["restored"], log_mel)
+        return losses
 
     def default_plan(self, steps: int | None, warm_start: bool) -> samplers.Plan:
-        usual, first, last, share = _WARM_SAMPLING if warm_start else _COLD_SAMPLING
+        usual, first, last, share = self.start.sampling if warm_start else _COLD_SAMPLING
         log_snr = np.linspace(first, last, usual if steps is None else steps)
         t = (_CLEANEST - log_snr) / (_CLEANEST - _NOISIEST) * (_TRAINING_STEPS - 1)
         plan = samplers.ancestral(t, 1 / (1 + np.exp(-log_snr)))
@@ -149,32 +209,22 @@ class FastVocoder(VocoderNetwork):
         shortfall = (1 - share) * usual / max(len(t), usual)
         return plan._replace(fresh_noise=plan.fresh_noise * np.float32(1 - shortfall))
 
-    def warm_start(self, guess: Tensor, condition: Condition, held: int) -> Tensor:
-        """Fast Griffin-Lim (Perraudin et al. 2013), whose phase grows out of the held samples."""
+    def guide(self, estimate: Tensor, condition: Condition) -> Tensor:
+        if self.frame_stack is not None:  # Its hints have done the same.
+            return estimate
+        return self.prior.agreeing(estimate, condition["log_mel"], _GUIDE_ITERATIONS)
 
-        def project(wave: Tensor) -> Tensor:
-            wave = self.stft.inverse(self.stft(wave).with_magnitude(condition["magnitude"]))
-            return ops.concatenate([guess[:, :held], wave[:, held:]], axis=1)
+    def finish(self, signal: Tensor, condition: Condition, matches: int) -> Tensor:
+        for _ in range(matches - 1):
+            # The next round makes up the level that loud audio loses to clipping.
+            signal = ops.clip(self._match_mel(signal, condition, self.start.overshoot), -1.0, 1.0)
+        return self._match_mel(signal, condition)
 
-        def iterate(_: Tensor, waves: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-            current, previous = waves
-            return project(current - _WARM_MOMENTUM * previous), current
-
-        return project(ops.fori_loop(0, _WARM_ITERATIONS, iterate, (guess, guess))[0])
-
-    def constrain(self, signal: Tensor, condition: Condition, last: bool | Tensor) -> Tensor:
-        def finish() -> Tensor:
-            # The second round makes up the level that loud audio loses to clipping.
-            clipped = ops.clip(self._match_mel(signal, condition), -1.0, 1.0)
-            return self._match_mel(clipped, condition)
-
-        return cond(last, finish, lambda: signal)
-
-    def _match_mel(self, wave: Tensor, condition: Condition) -> Tensor:
+    def _match_mel(self, wave: Tensor, condition: Condition, strength: float = 1.0) -> Tensor:
         """Give the result the level of the mel in each band, and silence where all are silent."""
         spectrum, log_mel = self.stft(wave), condition["log_mel"]
-        gain = self.prior.matching_gain(spectrum.magnitude(), log_mel)
-        silence = self.recipe.to_log(self.recipe.floor) + 1e-3
+        gain = self.prior.matching_gain(spectrum.magnitude(), log_mel, strength)
+        silence = self.recipe.log_floor + 1e-3
         audible = ops.mean(ops.cast(log_mel > silence, "float32"), axis=-1, keepdims=True)
         # Above the last band there is only a guess from the mel's shape, which its floor distorts.
         trust = ops.maximum(audible, ops.multiply(ops.sign(audible), self.prior.covered))

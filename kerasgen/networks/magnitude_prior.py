@@ -4,44 +4,44 @@ import numpy as np
 from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
+from kerasgen.audio.phase import alternate_projections
+from kerasgen.audio.stft import Spectrum
 from kerasgen.backend import Tensor
 from kerasgen.backend.kernels import pad
 from kerasgen.layers.module import Module
 from kerasgen.networks.residual_stack import ResidualStack
 
 _DILATIONS = (1, 1, 2, 1, 1)
-_MATCHING_ROUNDS = 3
+_MOMENTUM = 0.47
 
 
 class MagnitudePrior(Module):
     """Learns the fine structure that the mel's bands smooth over, as a gain on their envelope."""
 
-    def __init__(self, recipe: MelRecipe, width: int, name: str) -> None:
+    def __init__(self, recipe: MelRecipe, width: int, matches: int, name: str) -> None:
         super().__init__(name)
-        self.recipe = recipe
+        self.recipe, self.matches = recipe, matches
         filters = recipe.filters
         bins, bands = filters.shape
         self.covered_bins = int(np.flatnonzero(filters.any(axis=1))[-1]) + 1
         self.covered = (np.arange(bins) < self.covered_bins).astype(np.float32)
         self.log_areas = np.log(filters.sum(axis=0))
-        self.spread = recipe.spread
+        self.spread, self.tiny = recipe.spread, 1e-4 * recipe.min_magnitude
         neighbours = np.abs(np.arange(bands)[:, None] - np.arange(bands)) <= 3
         self.sharpen = (np.eye(bands) - neighbours / neighbours.sum(axis=0)).astype(np.float32)
         self.stack = ResidualStack(
             2 * bands + 1, bins, width, _DILATIONS, name=self.child_name("stack")
         )
 
-    def call(self, mel: Tensor) -> dict[str, Tensor]:
-        """Analyse `(batch, frames, bands)`.
+    def call(self, log_mel: Tensor) -> dict[str, Tensor]:
+        """Analyse a natural-log mel, `(batch, frames, bands)`.
 
         Returns:
-            log_mel: The natural log of the bands.
             features: Each frame's shape, and its change in level: `bands + 1` values.
             envelope: The mel, interpolated to the bins.
             log_gain: The predicted log of the magnitude over the envelope.
             magnitude: The prediction, made to agree with the mel. It carries no gradient.
         """
-        log_mel = self.recipe.to_log(ops.maximum(mel, self.recipe.floor))
         density = ops.subtract(log_mel, self.log_areas)
         level = ops.logsumexp(density, axis=-1, keepdims=True)
         change = pad(level[:, 1:] - level[:, :-1], ((0, 0), (1, 0), (0, 0)))
@@ -50,17 +50,24 @@ class MagnitudePrior(Module):
         log_gain = ops.minimum(self.stack(ops.concatenate([features, detail], axis=-1)), 8.0)
         envelope = ops.exp(ops.matmul(density, self.spread))
         magnitude = envelope * ops.exp(ops.stop_gradient(log_gain))
-        for _ in range(_MATCHING_ROUNDS):
+        for _ in range(self.matches):
             magnitude = magnitude * self.matching_gain(magnitude, log_mel)
         return {
-            "log_mel": log_mel,
             "features": features,
             "envelope": envelope,
             "log_gain": log_gain,
             "magnitude": magnitude,
         }
 
-    def matching_gain(self, magnitude: Tensor, log_mel: Tensor) -> Tensor:
+    def matching_gain(self, magnitude: Tensor, log_mel: Tensor, strength: float = 1.0) -> Tensor:
         """The gain per bin that brings the mel of `magnitude` towards `log_mel`."""
-        shortfall = log_mel - ops.log(ops.matmul(magnitude, self.recipe.filters) + 1e-9)
-        return ops.exp(ops.matmul(shortfall, self.spread * self.covered))
+        shortfall = log_mel - ops.log(ops.matmul(magnitude, self.recipe.filters) + self.tiny)
+        return ops.exp(ops.matmul(shortfall * strength, self.spread * self.covered))
+
+    def agreeing(self, wave: Tensor, log_mel: Tensor, iterations: int, held: int = 0) -> Tensor:
+        """A wave near `wave` whose mel is nearer to `log_mel`. Only the bands are imposed."""
+
+        def project(spectrum: Spectrum) -> Spectrum:
+            return spectrum.times(self.matching_gain(spectrum.magnitude(), log_mel))
+
+        return alternate_projections(self.recipe.stft, project, wave, iterations, _MOMENTUM, held)

@@ -13,7 +13,7 @@ from kerasgen.diffusion import samplers, schedules
 from kerasgen.layers.mel_upsampler import MelUpsampler
 from kerasgen.networks.paper_stack import PaperStack, Tails
 from kerasgen.networks.step_embeddings import paper_step_embedding, philsyn_step_embedding
-from kerasgen.networks.vocoder import Condition, VocoderNetwork
+from kerasgen.networks.vocoder import Condition, Effort, VocoderNetwork
 
 # The training schedule, and the six variances of fast sampling.
 SCHEDULES = {
@@ -58,6 +58,8 @@ class PaperVocoder(VocoderNetwork):
     ) -> None:
         super().__init__(recipe, name)
         self.betas, self.short_betas = SCHEDULES[architecture]
+        short, full = Effort(len(self.short_betas)), Effort(len(self.betas))
+        self.efforts = {"fast": short, "balanced": short, "best": full}
         self.clamp = variant.clamp
         if variant.tabulated_steps:
             self.step = paper_step_embedding(len(self.betas), self.child_name("step"))
@@ -126,5 +128,5 @@ class PaperVocoder(VocoderNetwork):
         t = np.linspace(len(self.betas) - 1, 0, steps).round().astype(int)
         return samplers.ancestral(t, schedules.alpha_bars(self.betas)[t])
 
-    def constrain(self, signal: Tensor, condition: Condition, last: bool | Tensor) -> Tensor:
+    def constrain(self, signal: Tensor) -> Tensor:
         return ops.clip(signal, -1.0, 1.0) if self.clamp else signal

@@ -1,6 +1,7 @@
 """What `DiffWave` asks of a vocoder network."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from keras import ops, tree
@@ -16,6 +17,24 @@ from kerasgen.layers.module import Module
 Condition = dict[str, Tensor]
 
 
+class Effort(NamedTuple):
+    """The work that one `quality` stands for."""
+
+    steps: int
+    iterations: int = 0  # Of the warm start's projections.
+    matches: int = 0  # Rounds that give the result the mel's level in each band.
+
+
+class WarmStart(Protocol):
+    """Makes a first estimate of a window's audio, whose first `held` samples are already final."""
+
+    def draft(self, white: Tensor, condition: Condition, held: int) -> Any:
+        """All that follows from `white` noise and the condition alone."""
+
+    def __call__(self, draft: Any, previous: Tensor, iterations: int) -> Tensor:
+        """Continue `previous`, if any: the last `2 * held` samples of the last estimate."""
+
+
 class VocoderNetwork(Module):
     """A denoiser of waveforms, with the diffusion process that it is trained for.
 
@@ -29,8 +48,11 @@ class VocoderNetwork(Module):
     live_tile_frames: int  # The same, where the first audio should come soon.
     crop_frames: int  # The frames of a training example.
     batch_size: int
+    efforts: Mapping[str, Effort]  # By `quality`.
     loss_names: tuple[str, ...] = ("denoiser_loss",)
-    has_warm_start = False
+    start: WarmStart | None = None
+    # `sampler_loss` samples one example in so many, with each of these values of `warm_start`.
+    sampled_in_training: tuple[int, tuple[bool, ...]]
     lead_in = 0  # Frames to make ahead of the first, for a network that ignores `bounds`.
     lookahead = 0  # Frames ahead of its output that `on_window` commits to `memory`.
 
@@ -42,6 +64,10 @@ class VocoderNetwork(Module):
 
     def condition(self, mel: Tensor) -> Condition:
         return {"mel": mel}
+
+    def training_mel(self, mel: Tensor, key: noise.Key, first_stream: int) -> Tensor:
+        """The mel to train on, given a recording's own."""
+        return mel
 
     def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
         """The `prediction` at steps `t`, `(batch,)`."""
@@ -70,9 +96,14 @@ class VocoderNetwork(Module):
         self, key: noise.Key, stream: int | Tensor, condition: Condition, first: int | Tensor = 0
     ) -> Tensor:
         """Diffusion noise for the frames of `condition`, which start at frame `first`."""
+        return self.colour(self.white_noise(key, stream, condition, first), condition)
+
+    def white_noise(
+        self, key: noise.Key, stream: int | Tensor, condition: Condition, first: int | Tensor = 0
+    ) -> Tensor:
         batch, frames, _ = ops.shape(tree.flatten(condition)[0])
         white = noise.normal(key, stream, (frames, self.recipe.hop), first)
-        return self.colour(ops.reshape(white, (batch, frames * self.recipe.hop)), condition)
+        return ops.reshape(white, (batch, frames * self.recipe.hop))
 
     def colour(self, white: Tensor, condition: Condition) -> Tensor:
         """The diffusion noise that unit white noise gives."""
@@ -86,10 +117,14 @@ class VocoderNetwork(Module):
         """How to sample in `steps` steps; `None` asks for the best number."""
         raise NotImplementedError
 
-    def warm_start(self, guess: Tensor, condition: Condition, held: int) -> Tensor:
-        """A first estimate of the speech, from a `guess` whose first `held` samples are final."""
-        raise NotImplementedError
+    def guide(self, estimate: Tensor, condition: Condition) -> Tensor:
+        """Improve a step's estimate of the clean audio, where sampling began from noise."""
+        return estimate
 
-    def constrain(self, signal: Tensor, condition: Condition, last: bool | Tensor) -> Tensor:
-        """Correct the running signal after a sampling step."""
-        raise NotImplementedError
+    def constrain(self, signal: Tensor) -> Tensor:
+        """Correct the running signal after each sampling step."""
+        return signal
+
+    def finish(self, signal: Tensor, condition: Condition, matches: int) -> Tensor:
+        """Correct the result after the last step."""
+        return signal

@@ -106,14 +106,15 @@ def train(
         for part in (slice(held, None), slice(held))
     )
     per_epoch = _steps_per_epoch(model, kept, batch_size)
-    limits = [limit for limit in (steps, epochs and epochs * per_epoch) if limit]
-    minutes = minutes or (None if limits else _DEFAULT_MINUTES)
+    minutes = minutes or (None if steps or epochs else _DEFAULT_MINUTES)
     rate = learning_rate or (_RATE if preset is None else _FINE_TUNING_RATE)
     with run.claimed():
         if run.checkpoint.exists():
             model = keras.saving.load_model(run.checkpoint, safe_mode=True)
+            per_epoch = _steps_per_epoch(model, kept, batch_size)  # Its crops may be other ones.
         else:
             model.compile()
+        limits = [limit for limit in (steps, epochs and epochs * per_epoch) if limit]
         stages = _stages(model, x)
         for stage in stages:
             budget = Budget(

@@ -17,7 +17,7 @@ from kerasgen.models.vqvae import VQVAE
 from kerasgen.zoo import card, diffusers, published
 from kerasgen.zoo.weights import build, refuse_any, require_hash, sha256, weights_of
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, WEIGHTS, CARD = "preset.json", "weights.npz", "README.md"
 RUN_FORMAT, RUN_RECORD, RUN_CHECKPOINT = 1, "run.json", "checkpoint.keras"
 FAMILIES = {

@@ -23,7 +23,7 @@ def build(
     overrides: Mapping[str, Any],
 ) -> Any:
     """A model with every one of `weights`. Only a change of classes may leave any untrained."""
-    config = dict(config)
+    config = family.upgraded(dict(config))
     classes = overrides.get("num_classes", len(overrides.get("class_names") or ()) or None)
     new_classes = bool({"num_classes", "class_names"} & set(overrides))
     new_classes = new_classes and classes != config.get("num_classes")

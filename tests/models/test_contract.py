@@ -151,7 +151,7 @@ def test_mixed_precision_trains_with_the_default_optimiser(case):
 
 
 @pytest.mark.parametrize("name", tiny.STORED)
-def test_files_from_the_first_release_give_the_same_samples_on_this_backend(name):
+def test_stored_files_give_the_same_samples_on_this_backend(name):
     stored = keras.saving.load_model(FIXTURES / f"{name}.keras")
     with np.load(FIXTURES / "expected.npz") as expected:
         tiny.assert_same_samples(stored, tiny.generate(stored, 16), expected[name])

@@ -25,8 +25,9 @@ def test_it_trains_the_denoiser_alone_and_survives_silence_and_saving(tmp_path):
     for name in plain:
         before, after = plain[name][0].numpy(), sampled[name][0].numpy()
         assert np.isfinite(after).all()
-        if "prior" in name or name.endswith("head/kernel"):
-            assert np.allclose(before, after, atol=1e-5) == ("prior" in name)
+        is_untouched = "prior" in name or "restorer" in name
+        if is_untouched or name.endswith("head/kernel"):
+            assert np.allclose(before, after, atol=1e-5) == is_untouched
     model.save(tmp_path / "model.keras")
     assert keras.saving.load_model(tmp_path / "model.keras").sampler_loss == 50
 
@@ -35,8 +36,8 @@ def test_it_trains_the_denoiser_alone_and_survives_silence_and_saving(tmp_path):
 def test_its_weight_does_not_depend_on_the_batch_size():
     model = tiny.scramble(tiny.CASES["diffwave_fast"](sampler_loss=1), 0.02)
     model.compile()
-    one, four = (model.test_on_batch(tiny.WAVES[:n, :256], return_dict=True) for n in (1, 4))
-    assert one["sampler_loss"] == pytest.approx(four["sampler_loss"], rel=0.02)
+    one, two = (model.test_on_batch(tiny.WAVES[:n, :256], return_dict=True) for n in (1, 2))
+    assert one["sampler_loss"] == pytest.approx(two["sampler_loss"], rel=0.02)
 
 
 @pytest.mark.once

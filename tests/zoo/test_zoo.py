@@ -77,7 +77,7 @@ def test_altered_weights_are_refused(saved):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2}, "Upgrade"),
+        ({"format": 3}, "Upgrade"),
         ({"family": "os.system"}, "names a class"),
         ({"config": {"dtype": {"class_name": "Lambda", "config": {}}}}, "names a class"),
         ({"config": {"novelty": 1}}, "does not fit"),
