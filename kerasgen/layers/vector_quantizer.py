@@ -59,7 +59,7 @@ class VectorQuantizer(keras.layers.Layer):
         state = {"trainable": False, "autocast": False, "aggregation": "only_first_replica"}
         self.anchors = self.add_weight(shape, "random_normal", name="anchors", **state)
         self.counts = self.add_weight(shape[:1], "zeros", name="counts", **state)
-        self.steps = self.add_weight((), "zeros", "int32", name="steps", **state)
+        self.steps = self.add_weight((), "zeros", "int", name="steps", **state)
         # Only the optimiser may change a trainable weight, so revival moves the anchor under it.
         learned = self.update == "gradient"
         self.offsets = self.add_weight(shape, "zeros", name="offsets") if learned else None

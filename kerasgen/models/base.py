@@ -65,8 +65,9 @@ class GenerativeModel(keras.Model):
     def adopt(self, network: keras.Layer, loss_names: tuple[str, ...]) -> None:
         """Finish construction with a built `network` and the names of the objective's parts."""
         self.network = network
+        # "int" is int64 on TensorFlow, which keeps int32 variables where a GPU's XLA cannot reach.
         self.trained_steps = self.add_weight(
-            (), "zeros", "int32", trainable=False, aggregation="only_first_replica", name="steps"
+            (), "zeros", "int", trainable=False, aggregation="only_first_replica", name="steps"
         )
         self.averages = [
             self.add_weight(

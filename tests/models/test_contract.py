@@ -174,3 +174,10 @@ def test_images_of_another_range_or_shape_are_refused_before_the_first_step(name
     with pytest.raises(ValueError, match=r"channels last: \(n, 5, 6, 3\)"):
         model.fit(tiny.IMAGES.transpose(0, 3, 1, 2), *labels)
     assert int(model.trained_steps.numpy()) == 0
+
+
+@pytest.mark.tensorflow
+def test_no_variable_is_int32_which_tensorflow_would_keep_off_a_gpu(model):
+    assert not [
+        v.path for v in (*model.variables, *model.optimizer.variables) if v.dtype == "int32"
+    ]
