@@ -55,7 +55,8 @@ class Handler(BaseHTTPRequestHandler):
                         [{"type": "file", "path": n, "size": s, "oid": o} for n, s, o in entries]
                     )
                 siblings = [{"rfilename": name} for name in files]
-                return self.reply({"id": match[1], "sha": commit, "siblings": siblings})
+                facts = {"id": match[1], "sha": commit, "private": hub.private.get(match[1])}
+                return self.reply({**facts, "siblings": siblings})
             if match := re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path):
                 commit, files = hub.resolve(match[1], match[2])
                 etag = hashlib.sha1(files[match[3]]).hexdigest()

@@ -1,8 +1,11 @@
 """Presets on the Hugging Face hub."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
+
+import keras
 
 from kerasgen.files import PathLike
 from kerasgen.models.base import GenerativeModel
@@ -31,17 +34,25 @@ def publish(model: GenerativeModel | PathLike, repository: str, *, private: bool
     Args:
         model: A model, or a folder that `save` or `train` wrote.
         repository: "owner/name". It is made if need be, with the token of `hf auth login`.
-        private: Whether a new repository is private. An existing one stays as it is.
+        private: Whether a new repository is private. An existing one stays as it is, and if it
+            is public, the upload needs `private=False`.
     """
     import huggingface_hub
 
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(model, GenerativeModel):
             store.save(model, folder := Path(scratch, "preset"))
+        elif Path(model, store.RUN_CHECKPOINT).exists():
+            _save_latest(Path(model), folder := Path(scratch, "preset"))
         else:  # Never publish what would not load.
             store.load(folder := store.preset_in(Path(model)), GenerativeModel, {})
         api, name = huggingface_hub.HfApi(), repository.removeprefix(_SCHEME)
         name = api.create_repo(name, private=private, exist_ok=True).repo_id
+        if private and not api.model_info(name).private:
+            raise ValueError(
+                f"{name} already exists and is public, so nothing was uploaded. Make it private, "
+                "choose another name, or pass `private=False`."
+            )
         commit = api.upload_folder(
             repo_id=name,
             folder_path=folder,
@@ -49,3 +60,12 @@ def publish(model: GenerativeModel | PathLike, repository: str, *, private: bool
             commit_message="Upload a kerasgen preset",
         )
     return f"{_SCHEME}{name}@{commit.oid}"
+
+
+def _save_latest(run: Path, folder: Path) -> None:
+    """The weights that `load(run)` gives, with the run's card. Its preset may be older."""
+    store.read_run(run)
+    latest = keras.saving.load_model(run / store.RUN_CHECKPOINT, compile=False, safe_mode=True)
+    store.save(latest, folder)
+    if (edited := store.preset_in(run) / store.CARD).exists():
+        shutil.copy(edited, folder)

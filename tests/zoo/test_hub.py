@@ -1,4 +1,5 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import huggingface_hub
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 import tiny
 
+import kerasgen
 from kerasgen import images, zoo
 from kerasgen.zoo.weights import weights_of
 
@@ -84,3 +86,23 @@ def test_two_processes_load_one_preset_at_once(hub, model):
     with ThreadPoolExecutor() as pool:
         outputs = set(pool.map(tiny.run_python, [code] * 2))
     assert outputs == {f"{model.sample(seed=0).tolist()}\n"}
+
+
+def test_a_private_upload_never_goes_to_a_public_repository(hub, model):
+    zoo.publish(model, "me/toy", private=False)
+    before = hub.commits["me/toy"]["main"]
+    with pytest.raises(ValueError, match="is public, so nothing was uploaded"):
+        zoo.publish(tiny.scramble(model), "me/toy")
+    assert hub.commits["me/toy"]["main"] == before
+
+
+def test_a_run_publishes_the_weights_that_it_loads_and_its_edited_card(hub, tmp_path):
+    run, options = tmp_path / "run", {**tiny.CASES["pixelcnn"].keywords, "verbose": False}
+    kerasgen.train("pixelcnn", tiny.IMAGES, run, steps=1, **options)
+    (run / "preset/README.md").write_text("# Mine")
+    shutil.move(run / "preset", tmp_path / "older")
+    kerasgen.train("pixelcnn", tiny.IMAGES, run, steps=3, **options)
+    shutil.copytree(tmp_path / "older", run / "preset", dirs_exist_ok=True)  # As if interrupted.
+    address = zoo.publish(run, "me/toy")
+    np.testing.assert_equal(weights_of(zoo.load(address)), weights_of(zoo.load(run)))
+    assert zoo.info(address) == "# Mine"
