@@ -11,13 +11,23 @@ from kerasgen.audio.mel_checks import recipe_advice
 from kerasgen.audio.waves import as_waves
 from kerasgen.files import PathLike, atomic
 
+_REVERSED = -0.5  # A channel's correlation with the loudest.
+
 
 def read(path: PathLike, sample_rate: int) -> np.ndarray:
     """Read a WAV, FLAC, OGG or MP3 file as mono float32, `(samples,)`, at `sample_rate`."""
     with _opened(path) as file:
-        return resample(
-            file.read(dtype="float32", always_2d=True).mean(axis=1), file.samplerate, sample_rate
-        )
+        channels = file.read(dtype="float32", always_2d=True)
+        return resample(_mono(channels), file.samplerate, sample_rate)
+
+
+def _mono(channels: np.ndarray) -> np.ndarray:
+    """The mean of the columns. One that is wired in reverse is turned, or it would cancel."""
+    products = channels.T @ channels
+    loudest = products.diagonal().argmax()
+    alike = np.sqrt(products.diagonal()) * np.sqrt(products[loudest, loudest])
+    signs = np.where(products[loudest] < _REVERSED * alike, -1, 1)
+    return channels @ (signs / len(signs)).astype(np.float32)
 
 
 def rate_and_length(path: PathLike) -> tuple[int, int]:

@@ -41,6 +41,9 @@ def as_mel(mel: Any, recipe: MelRecipe, is_named: bool = True) -> np.ndarray:
             "The mel holds NaN or infinite values; expected finite numbers. If you took the log "
             "yourself, floor the magnitudes at 1e-5 first."
         )
+    # Batches are padded with zeros, which as logs would be a roar. No sound gives such a frame.
+    if not (has_sound := values.any(axis=1, keepdims=True)).all():
+        values = np.where(has_sound, values, np.float32(recipe.floor))
     is_impossible = _has_other_scale(values, recipe)
     if is_impossible or (not is_named and _is_log10_speech(values, recipe)):
         raise ValueError(

@@ -61,3 +61,11 @@ def test_mel_files_open_in_either_order_unless_ambiguous_or_pickled(tmp_path):
         np.save(path, stored)
         with pytest.raises(ValueError, match=message):
             audio.read_mel(path, 80)
+
+
+@pytest.mark.parametrize(
+    ("gains", "mean"), [((1, -1), 1), ((-0.5, 1), 0.75), ((1, 0), 0.5), ((1, 1, -1), 1)]
+)
+def test_a_channel_wired_in_reverse_does_not_cancel(tmp_path, gains, mean):
+    soundfile.write(tmp_path / "a.wav", np.outer(tone(8000), gains), 8000, "FLOAT")
+    assert tiny.decibels(audio.read(tmp_path / "a.wav", 8000), mean * tone(8000)) > 60
