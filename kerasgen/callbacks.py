@@ -17,6 +17,7 @@ from kerasgen.backend import replicas
 from kerasgen.files import PathLike
 from kerasgen.models.base import GenerativeModel
 
+_STOPS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C, and what schedulers send.
 _DECAYING_SHARE = 0.6
 _RATE_STEPS = 10  # On JAX, touching the model between steps costs time.
 _PREVIEW_SHARE = 0.05  # Of the training time, at most.
@@ -33,7 +34,7 @@ class Budget(keras.callbacks.Callback):
         minutes: The total time, counting the `seconds_spent` in earlier runs.
 
     Attributes:
-        interrupted: Whether Ctrl-C ended training. A second one raises as usual.
+        interrupted: Whether Ctrl-C or SIGTERM ended training. A second one acts as usual.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Budget(keras.callbacks.Callback):
         self.step, self._clock = self.model.step_count, time.monotonic()
         self._set_rate()
         if threading.current_thread() is threading.main_thread():
-            self._handler = signal.signal(signal.SIGINT, self._on_signal)
+            self._handlers = {kind: signal.signal(kind, self._on_signal) for kind in _STOPS}
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         now, self.step = time.monotonic(), self.step + 1
@@ -70,8 +71,9 @@ class Budget(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         """Keras skips this after an error, so call it then to give Ctrl-C back."""
-        if signal.getsignal(signal.SIGINT) == self._on_signal:
-            signal.signal(signal.SIGINT, self._handler)
+        for kind in _STOPS:
+            if signal.getsignal(kind) == self._on_signal:
+                signal.signal(kind, self._handlers[kind])
 
     def _on_signal(self, *_: Any) -> None:
         self._signalled = True

@@ -175,3 +175,12 @@ def test_the_command_trains_a_vocoder_and_a_generator_on_recordings(tmp_path):
     command("train", "diffwave", *options, "--set", "length=256", "-o", tmp_path / "words")
     command("sample", tmp_path / "words", "-n", 2, "--label", "b", "-o", tmp_path / "out.wav")
     assert len(audio.read(tmp_path / "out.wav", 8000)) == 512
+
+
+@once
+def test_sigterm_saves_as_ctrl_c_does(tmp_path):
+    handler = signal.getsignal(signal.SIGTERM)
+    stop = at_batch(2, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(KeyboardInterrupt, match="Saved at step"):
+        train(tmp_path, steps=50, callbacks=[stop])
+    assert 3 <= stored(tmp_path).step_count < 50 and signal.getsignal(signal.SIGTERM) == handler
