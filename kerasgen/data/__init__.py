@@ -29,4 +29,4 @@ def load(data: PathLike | Source | Any, kind: str, split: str = "train") -> Sour
         return tfds(os.fspath(data).removeprefix("tfds:"), split)
     if Path(data).suffix.lower() in (".npy", ".npz"):
         return array_file(data, kind, split)
-    return (image_folder if kind == "images" else audio_folder)(data)
+    return (image_folder if kind == "images" else audio_folder)(data, split=split)

@@ -64,6 +64,11 @@ def array_file(path: PathLike, kind: str = "images", split: str = "train") -> So
         next((arrays[n.format(split)] for n in names if n.format(split) in arrays), None)
         for names in (_DATA_NAMES, _LABEL_NAMES)
     )
+    if data is None and split != "train" and any("train" in name for name in arrays):
+        raise ValueError(
+            f"{path} holds {list(arrays)}, and so no {split} data. Add `x_{split}`, or name the "
+            "data `x` to use it anyway."
+        )
     if data is None and len(arrays) != 1:
         raise ValueError(f"{path} holds {list(arrays)}. Name the data `x`, and any labels `y`.")
     rate = int(arrays["sample_rate"]) if "sample_rate" in arrays else None

@@ -12,6 +12,7 @@ import numpy as np
 
 from kerasgen import audio, images
 from kerasgen.data import spool
+from kerasgen.data.splits import part_of
 from kerasgen.files import PathLike
 from kerasgen.source import Classes, Source, classes_of
 
@@ -39,8 +40,9 @@ def image_folder(
     size: Sequence[int] | None = None,
     channels: int | None = None,
     labels: bool = True,
+    split: str = "train",
 ) -> Source:
-    """The pictures under `path`. Sub-folders are classes.
+    """The pictures under `path`. Sub-folders are classes, unless they are splits.
 
     Each is turned upright, laid on white, scaled to cover the size, and cropped to its centre.
 
@@ -49,8 +51,9 @@ def image_folder(
         size: `(height, width)`. By default the model's.
         channels: 1, 3 or 4. By default the model's.
         labels: `False` ignores the sub-folders.
+        split: "train", "validation" or "test", where the sub-folders have such names.
     """
-    files = _find(path, _IMAGES, "pictures")
+    root, files = part_of(Path(path), _find(path, _IMAGES, "pictures"), split)
     shapes = list(spool.in_threads(images.shape_of, files, "Checking pictures"))
 
     def resolve(form: Sequence[int]) -> tuple[int, ...]:
@@ -61,21 +64,24 @@ def image_folder(
         return spool.in_threads(lambda file: images.read(file, depth, wanted), files, "Decoding")
 
     own = (*spool.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
-    return _source("images", resolve(own), examples, Path(path), files, labels)
+    return _source("images", resolve(own), examples, root, files, labels)
 
 
-def audio_folder(path: PathLike, sample_rate: int | None = None, labels: bool = True) -> Source:
+def audio_folder(
+    path: PathLike, sample_rate: int | None = None, labels: bool = True, split: str = "train"
+) -> Source:
     """The recordings under `path`, as mono. Sub-folders are classes, except in LJ Speech's layout.
 
     Args:
         path: The folder.
         sample_rate: By default the model's.
         labels: `False` ignores the sub-folders.
+        split: "train", "validation" or "test", where the sub-folders have such names.
     """
     root = Path(path)
     if (root / "metadata.csv").exists() and (root / "wavs").is_dir():
         root = root / "wavs"
-    files = _find(root, _AUDIO, "recordings")
+    root, files = part_of(root, _find(root, _AUDIO, "recordings"), split)
     headers = list(spool.in_threads(audio.files.rate_and_length, files, "Checking recordings"))
     for file, (rate, length) in zip(files, headers, strict=True):
         if not 0 < length <= LONGEST_RECORDING * rate:

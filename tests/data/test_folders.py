@@ -127,3 +127,39 @@ def test_bad_folders_and_files_are_named(tmp_path, monkeypatch):
     for load, name in ((data.image_folder, "cut.png"), (data.audio_folder, "memo.m4a")):
         with pytest.raises(ValueError, match=name):
             load(tmp_path).arrays()
+
+
+def pictures(root, *folders):
+    """A picture in each folder, whose grey level is the folder's place in the list."""
+    for level, folder in enumerate(folders):
+        images.write(root / folder / "a.png", np.full((4, 4, 1), level, np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("train", "held_out"), [("train", "test"), ("Training", "VAL"), ("TRAIN", "dev")]
+)
+def test_split_folders_are_no_classes_and_never_mix(tmp_path, train, held_out):
+    pictures(tmp_path, f"{train}/cat", f"{train}/dog", f"{held_out}/cat", f"{held_out}/dog")
+    for split, levels in (("train", {0, 1}), ("test", {2, 3})):
+        source = data.load(tmp_path, "images", split)
+        assert source.class_names == ("cat", "dog") and set(source.arrays()[0].ravel()) == levels
+
+
+def test_recordings_are_split_likewise(tmp_path):
+    for folder, seconds in (("train", 0.2), ("test", 0.3)):
+        audio.write(tmp_path / folder / "a.wav", tone(8000, seconds), 8000)
+    assert list(map(len, data.audio_folder(tmp_path).arrays()[0])) == [1600]
+
+
+def test_a_train_may_be_a_class_and_training_data_is_never_taken_as_held_out(tmp_path):
+    pictures(
+        tmp_path, "vehicles/train", "vehicles/bus", "only/train", "odd/train", "odd/test", "odd/x"
+    )
+    assert data.image_folder(tmp_path / "vehicles").class_names == ("bus", "train")
+    with pytest.raises(ValueError, match="x is in none"):
+        data.image_folder(tmp_path / "odd")
+    with pytest.raises(ValueError, match="not one for 'test'"):
+        data.load(tmp_path / "only", "images", "test")
+    np.savez(tmp_path / "only.npz", x_train=tiny.IMAGES)
+    with pytest.raises(ValueError, match="no test data"):
+        data.load(tmp_path / "only.npz", "images", "test")
