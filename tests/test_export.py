@@ -167,3 +167,11 @@ def test_an_export_that_disagrees_with_the_live_model_is_not_written(tmp_path, m
     with pytest.raises(RuntimeError, match="does not give the live model's result"):
         model.export(tmp_path / "export", steps=1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["m.tflite", "m.PT", "m.onnx"])
+def test_a_saved_model_never_takes_another_formats_name(tmp_path, name):
+    with pytest.raises(ValueError, match=name):
+        tiny.CASES["ddpm"]().export(tmp_path / name)
+    assert not list(tmp_path.iterdir())

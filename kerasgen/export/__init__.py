@@ -22,6 +22,7 @@ from kerasgen.models.pixel_model import PixelModel
 from kerasgen.models.vqvae import VQVAE
 
 FORMATS = ("tf_saved_model", "onnx")
+_OTHER_FORMATS = (".tflite", ".keras", ".h5", ".pt", ".pt2", ".pb", ".mlmodel", ".mlpackage")
 
 
 def export(
@@ -49,7 +50,14 @@ def export(
 
 def _targets(model: Any, path: Path, format: str) -> dict[str, Path]:
     """Where each graph goes. A SavedModel holds all, and an ONNX file one."""
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(
+            f"{path.name} names a format that is not exported. Give a folder's name for a "
+            "SavedModel, or end it in .onnx for ONNX."
+        )
     if format == "tf_saved_model":
+        if path.suffix.lower() == ".onnx":
+            raise ValueError(f'{path.name} would be a SavedModel folder. Pass `format="onnx"`.')
         require_new_folder(path)
         return {trials.MAIN: path}
     if isinstance(model, PixelModel):
