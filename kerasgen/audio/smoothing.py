@@ -23,7 +23,7 @@ _RENDERING_ITERATIONS, _RENDERING_DECIMATION = 10, 4
 def blur(mel: Tensor) -> Tensor:
     """A binomial blur of `(batch, frames, bands)`, one frame and one band wide."""
     across = ops.matmul(mel, _band_blur(mel.shape[-1]))
-    return sum(tap * x for tap, x in zip(_BLUR_TAPS, _neighbours(across, 1, 2), strict=True))
+    return sum(tap * x for tap, x in zip(_BLUR_TAPS, neighbours(across, 1, 2), strict=True))
 
 
 def smoothed(log_mel: Tensor, recipe: MelRecipe, key: noise.Key, first_stream: int) -> Tensor:
@@ -94,11 +94,11 @@ def _mean_of_shifts(mel: Tensor, offsets: Tensor, axis: int, farthest: int) -> T
     offsets = ops.clip(offsets, -farthest, farthest)
     return sum(
         ops.mean(ops.relu(1 - ops.abs(offsets - shift)), axis=-1) * moved
-        for shift, moved in enumerate(_neighbours(mel, axis, farthest), -farthest)
+        for shift, moved in enumerate(neighbours(mel, axis, farthest), -farthest)
     )
 
 
-def _neighbours(mel: Tensor, axis: int, farthest: int) -> list[Tensor]:
+def neighbours(mel: Tensor, axis: int, farthest: int) -> list[Tensor]:
     """`mel` moved by each distance along `axis`, with its ends repeated."""
 
     def part(x: Tensor, start: int | None, stop: int | None) -> Tensor:

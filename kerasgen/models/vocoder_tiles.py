@@ -206,8 +206,8 @@ class TiledSampler:
             noisy, ops.reshape(row.t, (1,)), condition, bounds, memory
         )
         estimate = process.estimate_clean(network.prediction, output, noisy, row.level)
-        if not self.warm_start:
-            estimate = network.guide(estimate, condition)
+        if self.effort.guidance:
+            estimate = network.guide(estimate, condition, self.effort.guidance)
 
         def finish() -> Tensor:
             return network.finish(network.constrain(estimate), condition, self.effort.matches)

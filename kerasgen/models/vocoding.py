@@ -144,7 +144,8 @@ class Vocoding(LabelledModel):
             plan = samplers.short_schedule(network.betas, schedule)
         else:
             raise ValueError("Pass `steps` or `schedule`, not both: a schedule sets the steps.")
-        effort = effort._replace(steps=len(plan.t))
+        guidance = max(effort.guidance, 0 if warm_start else network.guidance_from_noise)
+        effort = effort._replace(steps=len(plan.t), guidance=guidance)
         return TiledSampler(network, effort, warm_start, network.tile_frames), plan
 
     def tile_functions(self, sampler: TiledSampler) -> tuple[Callable[..., Any], ...]:

@@ -23,7 +23,6 @@ _TRAINING_STEPS = 241
 _CLEANEST, _NOISIEST = 7.0, -5.0  # In log signal-to-noise ratio.
 _COLD_SAMPLING = Sampling(steps=6, first_log_snr=_NOISIEST, last_log_snr=2.5, fresh_noise=0.5)
 _HINT_ITERATIONS, _HINT_MOMENTUM = 4, 0.45
-_GUIDE_ITERATIONS = 12
 _VIEWS = 3  # The noisy signal, and its first and last Griffin-Lim iterates.
 _LOCAL_WIDTH = 16
 _STEP_WIDTH = 64
@@ -102,6 +101,7 @@ class FastVocoder(VocoderNetwork):
         self.lead_in, self.crop_frames = start.lead_in, start.crop_frames
         # Only a denoiser with hints is worth its nine passes from both starts.
         self.sampled_in_training = (4, (True, False)) if parts.hints else (2, (True,))
+        self.guidance_from_noise = 0 if parts.hints else 12  # Hints do the same job.
         # Hearing cares less for the phase of high frequencies.
         hertz = np.fft.rfftfreq(recipe.fft_size, 1 / recipe.sample_rate)
         weights = np.select([hertz < 4000, hertz < 8000], [1.0, 0.5], 0.1)
@@ -118,7 +118,8 @@ class FastVocoder(VocoderNetwork):
         found = {"log_mel": self.recipe.to_log(ops.maximum(mel, self.recipe.floor))}
         if self.restorer is not None:
             restored = self.restorer(found["log_mel"])
-            found = {"restored": restored, "log_mel": ops.stop_gradient(restored)}
+            levelled = self.restorer.at_level_of(found["log_mel"], ops.stop_gradient(restored))
+            found = {"restored": restored, "log_mel": levelled}
         found |= self.prior(found["log_mel"])
         if self.phase_prior is not None:
             found |= self.phase_prior(found)
@@ -209,10 +210,8 @@ class FastVocoder(VocoderNetwork):
         shortfall = (1 - share) * usual / max(len(t), usual)
         return plan._replace(fresh_noise=plan.fresh_noise * np.float32(1 - shortfall))
 
-    def guide(self, estimate: Tensor, condition: Condition) -> Tensor:
-        if self.frame_stack is not None:  # Its hints have done the same.
-            return estimate
-        return self.prior.agreeing(estimate, condition["log_mel"], _GUIDE_ITERATIONS)
+    def guide(self, estimate: Tensor, condition: Condition, projections: int) -> Tensor:
+        return self.prior.agreeing(estimate, condition["log_mel"], projections)
 
     def finish(self, signal: Tensor, condition: Condition, matches: int) -> Tensor:
         for _ in range(matches - 1):

@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
-from kerasgen.audio.smoothing import blur
+from kerasgen.audio.smoothing import blur, neighbours
 from kerasgen.backend import Tensor
 from kerasgen.backend.kernels import join
 from kerasgen.layers.module import Module
@@ -13,6 +13,7 @@ from kerasgen.networks.residual_stack import ResidualStack
 _DILATIONS = (1, 2, 3, 1)
 _LOW_HERTZ, _LOW_WEIGHT = 1250, 3  # Roughness is heard mostly in the first few harmonics.
 _CONTRAST_FRAMES, _CONTRAST_BANDS = 8, 8
+_LEVEL_FRAMES = 3  # On each side.
 
 
 class MelRestorer(Module):
@@ -44,6 +45,15 @@ class MelRestorer(Module):
         )
         audible = ops.cast(log_mel > self.silence + 1e-3, "float32")
         return ops.maximum(log_mel + audible * ops.clip(correction, -4, 3), self.silence)
+
+    def at_level_of(self, given: Tensor, restored: Tensor) -> Tensor:
+        """Take back the loudness that sharper peaks add, which is audible in a pure tone."""
+        before, after = (
+            ops.logsumexp(2 * x, axis=-1, keepdims=True) / 2 for x in (given, restored)
+        )
+        nearby = neighbours(after - before, 1, _LEVEL_FRAMES)
+        levelled = ops.maximum(restored - sum(nearby) / len(nearby), self.silence)
+        return ops.where(given > self.silence + 1e-3, levelled, given)
 
     def errors(self, restored: Tensor, true: Tensor) -> Tensor:
         """The loss of each example. The absolute error alone would smooth what is uncertain."""

@@ -22,6 +22,7 @@ class Effort(NamedTuple):
 
     steps: int
     iterations: int = 0  # Of the warm start's projections.
+    guidance: int = 0  # Projections onto the mel of each step's estimate.
     matches: int = 0  # Rounds that give the result the mel's level in each band.
 
 
@@ -51,6 +52,7 @@ class VocoderNetwork(Module):
     efforts: Mapping[str, Effort]  # By `quality`.
     loss_names: tuple[str, ...] = ("denoiser_loss",)
     start: WarmStart | None = None
+    guidance_from_noise = 0  # The least `Effort.guidance` without a warm start.
     # `sampler_loss` samples one example in so many, with each of these values of `warm_start`.
     sampled_in_training: tuple[int, tuple[bool, ...]]
     lead_in = 0  # Frames to make ahead of the first, for a network that ignores `bounds`.
@@ -117,8 +119,8 @@ class VocoderNetwork(Module):
         """How to sample in `steps` steps; `None` asks for the best number."""
         raise NotImplementedError
 
-    def guide(self, estimate: Tensor, condition: Condition) -> Tensor:
-        """Improve a step's estimate of the clean audio, where sampling began from noise."""
+    def guide(self, estimate: Tensor, condition: Condition, projections: int) -> Tensor:
+        """Improve a step's estimate of the clean audio."""
         return estimate
 
     def constrain(self, signal: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ class IntegratedStart:
     efforts: ClassVar = {
         "fast": Effort(steps=0, iterations=0, matches=1),
         "balanced": Effort(steps=1, iterations=0, matches=2),
-        "best": Effort(steps=1, iterations=48, matches=3),
+        "best": Effort(steps=2, iterations=48, guidance=16, matches=2),
     }
     sampling = Sampling(1, 2.0, 6.0, 0.7)
     tile_frames, lead_in, crop_frames = 144, 5, 48

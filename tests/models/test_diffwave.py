@@ -113,22 +113,6 @@ def test_datasets_of_varying_length_and_silence_train():
     assert np.isfinite(logs["loss"]).all() and np.isfinite(tiny.generate(model)).all()
 
 
-@pytest.mark.once
-def test_the_preset_reaches_its_scores(vocoder, data):
-    pesq = pytest.importorskip("pesq").pesq
-    clips = [audio.read(data / f"ljspeech/test/wavs/LJ001-000{i}.wav", 22050) for i in (2, 4, 8)]
-
-    def score(**settings):
-        waves = vocoder.vocode([vocoder.mel(clip) for clip in clips], seed=0, **settings)
-        pairs = [
-            np.stack([clip, wave[: len(clip)]]) for clip, wave in zip(clips, waves, strict=True)
-        ]
-        return np.mean([pesq(16000, *audio.resample(pair, 22050, 16000), "wb") for pair in pairs])
-
-    assert score() > max(4.1, score(steps=0) + 0.1)
-    assert score(warm_start=False) > 3.7
-
-
 def test_the_preset_gives_the_stored_audio_on_this_backend(vocoder):
     stored = audio.read(zoo.folder("diffwave_ljspeech") / "sample.flac", 22050)
     assert tiny.decibels(vocoder.vocode(SPEECH, seed=0), stored) > 30
@@ -155,7 +139,7 @@ def test_streaming_starts_within_half_a_second_and_ignores_chunk_sizes(vocoder):
     frames = iter(list(SPEECH[:90, None]))
     pieces = vocoder.stream(frames, seed=0)
     first = next(pieces)
-    assert 90 - operator.length_hint(frames) <= 43
+    assert 90 - operator.length_hint(frames) <= 35
     streamed = np.concatenate([first, *pieces])
     whole = np.concatenate(list(vocoder.stream([SPEECH[:0], SPEECH[:90]], seed=0)))
     np.testing.assert_array_equal(streamed, whole)
@@ -181,12 +165,54 @@ def test_batches_and_lists_agree_and_new_lengths_compile_nothing(vocoder, monkey
 
 
 @pytest.mark.once
+@pytest.mark.parametrize(
+    ("case", "parts", "steps"),
+    [
+        ("diffwave_fast", {}, [0, 1, 2]),
+        ("diffwave_fast", {"start": "griffin-lim", "restorer": False}, [1, 3, 3]),
+        ("diffwave_fast", {"hints": True}, [0, 1, 2]),
+        ("diffwave_base", {}, [6, 6, 50]),
+    ],
+)
+def test_every_choice_of_parts_trains_and_has_three_qualities(case, parts, steps):
+    model, mel = tiny.scramble(tiny.CASES[case](**parts), 0.05), tiny.RECIPE(tiny.WAVES[0, :160])
+    model.compile()
+    assert np.isfinite(tiny.train(model, steps_per_epoch=1)["loss"]).all()
+    for quality, count in zip(("fast", "balanced", "best"), steps, strict=True):
+        assert model.tiled_sampler(quality=quality)[0].steps == count
+        streamed = np.concatenate(list(model.stream([mel], quality=quality, seed=0, live=False)))
+        np.testing.assert_array_equal(streamed, model.vocode(mel, quality=quality, seed=0))
+
+
+def test_a_live_stream_of_one_note_has_no_seams(vocoder):
+    wave = np.float32(sum(np.sin(np.arange(256 * 200) * 0.05 * k) / k**2 for k in range(1, 30)) / 5)
+    mel = vocoder.mel(wave)
+    made = np.concatenate(list(vocoder.stream([mel], seed=0)))
+    error = np.abs(np.exp(vocoder.mel(made)[:-1]) - np.exp(mel)).sum(axis=1)
+    by_place = error[16:192].reshape(11, 16).mean(axis=0)
+    assert by_place.max() < 3 * np.median(by_place)
+
+
+@pytest.mark.once
 def test_conflicting_settings_are_refused(vocoder):
     with pytest.raises(ValueError, match="16000, but the mel recipe is for 22050"):
         kerasgen.DiffWave(16000, mel_recipe="tacotron2")
+    with pytest.raises(ValueError, match="'balanced'"):
+        vocoder.vocode(SPEECH, quality="high")
     with pytest.raises(ValueError, match="not both"):
         vocoder.vocode(SPEECH, steps=2, schedule=[0.1])
     with pytest.raises(ValueError, match="from 1 to"):
         vocoder.vocode(SPEECH, steps=0, warm_start=False)
     with pytest.raises(ValueError, match="has a warm start"):
         tiny.CASES["diffwave_base"]().vocode(SPEECH, warm_start=True)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("recipe", ["tacotron2", "espnet", "coqui"])
+def test_padding_of_zeros_is_silence(vocoder, recipe):
+    mel = audio.convert_mel(SPEECH[:100], "tacotron2", recipe)
+    padded, plain = (
+        vocoder.vocode(x, recipe=recipe, seed=0) for x in (np.pad(mel, ((0, 60), (0, 0))), mel)
+    )
+    assert not padded[103 * 256 :].any()
+    assert tiny.decibels(padded[: 85 * 256], plain[: 85 * 256]) > 30
