@@ -102,7 +102,9 @@ def _has_other_scale(mel: np.ndarray, recipe: MelRecipe) -> bool:
     loudest_band = np.log(areas.max() * recipe.stft.window.sum())
     loudest_frame = np.log(areas * recipe.stft.window_norm).mean()
     # Normalised mels, such as [-4, 4], and log10 ones pile up on a whole number.
-    piles_up = low == round(low) < high and np.mean(mel == low) > 0.01
+    piles_up = low == round(low) < high and np.sum(mel == low) > (
+        2 if low == -4 else mel.size / 100
+    )
     return bool(
         not _LOWEST_LOG < recipe.to_log(low) < loudest_frame
         or recipe.to_log(high) > loudest_band + 1

@@ -8,7 +8,7 @@ from keras import ops
 from kerasgen import backend
 from kerasgen.audio.stft import STFT, Spectrum
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import neighbour_sum, pad, unit_length
+from kerasgen.backend.kernels import neighbour_sum, pad, softly_normalised
 
 _NEIGHBOURS = 4  # The bins on each side that have a say in a bin's phase.
 
@@ -42,9 +42,10 @@ class Votes(NamedTuple):
 
     weights: Tensor  # Those of `neighbour_sum`.
     push: Tensor
+    softness: Tensor
 
 
-def phase_votes(in_time: Spectrum, across: Spectrum, push: Spectrum) -> Votes:
+def phase_votes(in_time: Spectrum, across: Spectrum, push: Spectrum, quorum: Tensor) -> Votes:
     """The half of `integrate` that needs no earlier phases.
 
     Each bin of the previous frame is turned by `in_time`, and then votes on its own phase and,
@@ -54,6 +55,8 @@ def phase_votes(in_time: Spectrum, across: Spectrum, push: Spectrum) -> Votes:
         in_time: The turn from the previous frame to this one, `(batch, frames, bins)`.
         across: The turn from the next lower bin to this one, no longer than 1.
         push: Added to the votes. Noise here makes unsure phases random.
+        quorum: A sum of votes that is weaker than this counts for less in the next frame. Without
+            it, votes that nearly cancel would grow rounding errors into other phases.
     """
     in_time, across, push = (
         x.map(lambda p: ops.swapaxes(p, 0, 1)) for x in (in_time, across, push)
@@ -70,17 +73,24 @@ def phase_votes(in_time: Spectrum, across: Spectrum, push: Spectrum) -> Votes:
         votes = [shifted(votes[0], -1).turned(across), *votes, shifted(votes[-1], 1).turned(down)]
     real, imag = (ops.stack(parts, axis=2) for parts in zip(*votes, strict=True))
     frames, batch, taps, bins = ops.shape(real)
+    softness = ops.swapaxes(quorum, 0, 1)[:, :, None] ** 2 + 1e-30
     matrices = ops.concatenate([real, -imag, imag, real], axis=2)
-    return Votes(ops.reshape(matrices, (frames, batch, 2, 2, taps, bins)), ops.stack(list(push), 2))
+    return Votes(
+        ops.reshape(matrices, (frames, batch, 2, 2, taps, bins)), ops.stack(list(push), 2), softness
+    )
 
 
 def integrate(first: Spectrum, votes: Votes) -> Spectrum:
     """The unit phasors, `(batch, frames, bins)`, that follow those of `first`, `(batch, bins)`."""
 
     def next_frame(phases: Tensor, frame: Votes) -> tuple[Tensor, Tensor]:
-        phases = unit_length(neighbour_sum(phases, frame.weights) + frame.push)
+        phases = softly_normalised(
+            neighbour_sum(phases, frame.weights) + frame.push, frame.softness
+        )
         return phases, phases
 
     phases = ops.stack(list(first), axis=1)
     _, phases = backend.scan(next_frame, phases, votes, phases)
-    return Spectrum(*(ops.swapaxes(phases[:, :, part], 0, 1) for part in range(2)))
+    return Spectrum(*(ops.swapaxes(phases[:, :, part], 0, 1) for part in range(2))).with_magnitude(
+        1.0
+    )

@@ -106,11 +106,11 @@ def neighbour_sum(x: Tensor, weights: Tensor) -> Tensor:
     )
 
 
-def unit_length(x: Tensor) -> Tensor:
-    """Scale the pairs on the middle axis of `(batch, 2, size)` to length 1. Zero stays zero."""
+def softly_normalised(x: Tensor, softness: Tensor) -> Tensor:
+    """Divide the pairs on the middle axis of `(batch, 2, size)` by sqrt(length^2 + `softness`)."""
     if NAME == "torch":
-        return x * (x * x).sum(1, keepdim=True).add_(1e-30).rsqrt_()
-    return x * ops.rsqrt(x[:, :1] * x[:, :1] + x[:, 1:] * x[:, 1:] + 1e-30)
+        return x * (x * x).sum(1, keepdim=True).add_(softness).rsqrt_()
+    return x * ops.rsqrt(x[:, :1] * x[:, :1] + x[:, 1:] * x[:, 1:] + softness)
 
 
 def argmax(values: Tensor) -> Tensor:

@@ -104,7 +104,7 @@ class TiledSampler:
         history = self.lag + network.reach
         return Carry(
             {
-                name: np.zeros((1, history, width), np.float32)
+                name: np.full((1, history, width), network.silence.get(name, 0), np.float32)
                 for name, width in network.condition_widths.items()
             },
             np.zeros((1, overlap), np.float32),

@@ -219,10 +219,10 @@ class FastVocoder(VocoderNetwork):
             signal = ops.clip(self._match_mel(signal, condition, self.start.overshoot), -1.0, 1.0)
         return self._match_mel(signal, condition)
 
-    def _match_mel(self, wave: Tensor, condition: Condition, strength: float = 1.0) -> Tensor:
+    def _match_mel(self, wave: Tensor, condition: Condition, overshoot: float = 0.0) -> Tensor:
         """Give the result the level of the mel in each band, and silence where all are silent."""
         spectrum, log_mel = self.stft(wave), condition["log_mel"]
-        gain = self.prior.matching_gain(spectrum.magnitude(), log_mel, strength)
+        gain = self.prior.matching_gain(spectrum.magnitude(), log_mel, overshoot)
         silence = self.recipe.log_floor + 1e-3
         audible = ops.mean(ops.cast(log_mel > silence, "float32"), axis=-1, keepdims=True)
         # Above the last band there is only a guess from the mel's shape, which its floor distorts.

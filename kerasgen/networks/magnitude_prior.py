@@ -59,10 +59,12 @@ class MagnitudePrior(Module):
             "magnitude": magnitude,
         }
 
-    def matching_gain(self, magnitude: Tensor, log_mel: Tensor, strength: float = 1.0) -> Tensor:
+    def matching_gain(self, magnitude: Tensor, log_mel: Tensor, overshoot: float = 0.0) -> Tensor:
         """The gain per bin that brings the mel of `magnitude` towards `log_mel`."""
         shortfall = log_mel - ops.log(ops.matmul(magnitude, self.recipe.filters) + self.tiny)
-        return ops.exp(ops.matmul(shortfall * strength, self.spread * self.covered))
+        if overshoot:  # Bounded, or a frame that is far off would end as far off the other way.
+            shortfall = shortfall + overshoot * ops.clip(shortfall, -0.5, 0.5)
+        return ops.exp(ops.matmul(shortfall, self.spread * self.covered))
 
     def agreeing(self, wave: Tensor, log_mel: Tensor, iterations: int, held: int = 0) -> Tensor:
         """A wave near `wave` whose mel is nearer to `log_mel`. Only the bands are imposed."""

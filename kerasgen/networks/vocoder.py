@@ -63,6 +63,7 @@ class VocoderNetwork(Module):
         self.recipe = recipe
         # The entries of a condition that sampling reads, with their feature counts.
         self.condition_widths = {"mel": recipe.bands}
+        self.silence = {"log_mel": recipe.log_floor}  # Entries that are not zero before the start.
 
     def condition(self, mel: Tensor) -> Condition:
         return {"mel": mel}

@@ -38,7 +38,7 @@ class GriffinLimStart:
     }
     sampling = Sampling(3, 2.0, 7.0, 0.7)
     tile_frames, lead_in, crop_frames = 112, 4, 36
-    prior_matches, overshoot = 3, 1.0
+    prior_matches, overshoot = 3, 0.0
     needs_phase_prior = False
 
     def __init__(self, prior: MagnitudePrior, phase_prior: None) -> None:
@@ -64,15 +64,16 @@ class IntegratedStart:
 
     efforts: ClassVar = {
         "fast": Effort(steps=0, iterations=0, matches=1),
-        "balanced": Effort(steps=1, iterations=0, matches=2),
+        "balanced": Effort(steps=1, iterations=0, matches=3),
         "best": Effort(steps=2, iterations=48, guidance=16, matches=2),
     }
     sampling = Sampling(1, 2.0, 6.0, 0.7)
     tile_frames, lead_in, crop_frames = 144, 5, 48
     # Overlapping frames undo a part of each match to the mel, so all but the last overshoot.
-    prior_matches, overshoot = 1, 1.6
+    prior_matches, overshoot = 1, 0.6
     needs_phase_prior = True
     unsure_noise = 0.03  # The noise in a bin with no certainty, beside a sure vote's weight of 1.
+    quorum = 0.55  # Likewise. See `phase_votes`.
 
     def __init__(self, prior: MagnitudePrior, phase_prior: PhasePrior) -> None:
         self.stft, self.bins = prior.recipe.stft, phase_prior.bins
@@ -96,7 +97,9 @@ class IntegratedStart:
         # The lowest bin is real. Holding its phase keeps an offset from turning into a rumble.
         push = Spectrum(ops.add(push.real, self.anchor), push.imag)
         return {
-            "votes": phase.phase_votes(in_time.times(weight), across, push),
+            "votes": phase.phase_votes(
+                in_time.times(weight), across, push, self.quorum * size[:, kept:]
+            ),
             "upper": random.times(magnitude[:, kept:]).map(lambda x: x[..., bins:]),
             "magnitude": magnitude[:, kept:, :bins],
             "log_mel": condition["log_mel"],

@@ -16,7 +16,7 @@ def integrated(first, in_time, across, push):
     def spectrum(z):
         return Spectrum(*(ops.convert_to_tensor(np.float32(x[None])) for x in (z.real, z.imag)))
 
-    votes = phase.phase_votes(*map(spectrum, (in_time, across, push)))
+    votes = phase.phase_votes(*map(spectrum, (in_time, across, push)), spectrum(0 * push).real)
     real, imag = map(to_numpy, phase.integrate(spectrum(first), votes))
     return (real + 1j * imag)[0]
 

@@ -119,7 +119,7 @@ def test_the_preset_gives_the_stored_audio_on_this_backend(vocoder):
 
 
 def test_tile_boundaries_are_no_worse_than_elsewhere(vocoder):
-    mel = vocoder.mel(sum(np.sin(np.arange(256 * 900) * 0.05 * k) / k for k in range(1, 30)) / 5)
+    mel = vocoder.mel(sum(np.sin(np.arange(256 * 1200) * 0.05 * k) / k for k in range(1, 30)) / 5)
     sampler, _ = vocoder.tiled_sampler()
     error = np.abs(np.exp(vocoder.mel(vocoder.vocode(mel, seed=0))[:-1]) - np.exp(mel)).sum(axis=1)
     by_place = error[sampler.tile_frames : 8 * sampler.tile_frames].reshape(7, -1).mean(axis=0)

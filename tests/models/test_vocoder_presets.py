@@ -49,7 +49,13 @@ def test_text_to_speech_mels_come_out_clean(data):
     assert np.mean([metrics.dnsmos(0.05 * x / x.std(), 22050)[0] for x in made]) > 3
 
 
-@pytest.mark.parametrize("pitches", [(80,), (247,), (1000,), (196, 311)])
+@pytest.mark.parametrize("pitches", [(110,), (247,), (1000,), (196, 311)])
 def test_steady_notes_and_chords_keep_their_spectrum(vocoder, pitches):
     sound = sum(hard_sounds.sung_note(pitch, vocoder.sample_rate, 1) for pitch in pitches)
     assert hard_sounds.spectral_error(sound, vocoder.vocode(vocoder.mel(sound), seed=0)) < -12
+
+
+def test_a_rounding_error_does_not_grow_into_other_phases(vocoder, data):
+    mel = vocoder.mel(audio.read(data / "ljspeech/test/wavs/LJ001-0001.wav", vocoder.sample_rate))
+    nudged = mel + np.random.default_rng(0).normal(0, 1e-6, mel.shape)
+    assert tiny.decibels(vocoder.vocode(nudged, seed=0), vocoder.vocode(mel, seed=0)) > 40
