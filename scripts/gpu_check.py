@@ -46,7 +46,10 @@ def load(name: str, **overrides: object):
 def generate(model, count: int) -> np.ndarray:
     if not model.is_vocoder:
         return model.sample(count, seed=0)
-    return model.vocode(np.load(ROOT / "zoo/diffwave_ljspeech/demo_mel.npy")[None], seed=0)
+    from kerasgen import audio
+
+    mel = np.load(ROOT / "zoo/diffwave_ljspeech/demo_mel.npy")[None]
+    return model.vocode(audio.convert_mel(mel, "tacotron2", model.mel_recipe), seed=0)
 
 
 def fit_step(name: str, policy: str, samples: np.ndarray) -> bool:

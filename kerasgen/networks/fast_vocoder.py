@@ -23,6 +23,7 @@ _TRAINING_STEPS = 241
 _CLEANEST, _NOISIEST = 7.0, -5.0  # In log signal-to-noise ratio.
 _COLD_SAMPLING = Sampling(steps=6, first_log_snr=_NOISIEST, last_log_snr=2.5, fresh_noise=0.5)
 _HINT_ITERATIONS, _HINT_MOMENTUM = 4, 0.45
+_RESTORED_CHANGE = 0.08  # A frame whose bands change by this many nepers counts as restored.
 _VIEWS = 3  # The noisy signal, and its first and last Griffin-Lim iterates.
 _LOCAL_WIDTH = 16
 _STEP_WIDTH = 64
@@ -58,7 +59,12 @@ class FastVocoder(VocoderNetwork):
         super().__init__(recipe, name)
         self.stft, start = recipe.stft, STARTS[parts.start]
         bins, bands = recipe.filters.shape
-        self.condition_widths = {"log_mel": bands, "features": bands + 1, "colour": bins}
+        self.condition_widths = {
+            "log_mel": bands,
+            "features": bands + 1,
+            "colour": bins,
+            "unrestored": 1,
+        }
         self.loss_names = ("denoiser_loss", "prior_loss")
         self.fold = max(n for n in range(1, 17) if recipe.hop % n == 0)
         self.prior = MagnitudePrior(
@@ -115,11 +121,14 @@ class FastVocoder(VocoderNetwork):
 
     def condition(self, mel: Tensor) -> Condition:
         """Each part learns from its own loss alone, so no gradient passes from one to the next."""
-        found = {"log_mel": self.recipe.to_log(ops.maximum(mel, self.recipe.floor))}
+        given = self.recipe.to_log(ops.maximum(mel, self.recipe.floor))
+        found = {"log_mel": given}
         if self.restorer is not None:
-            restored = self.restorer(found["log_mel"])
-            levelled = self.restorer.at_level_of(found["log_mel"], ops.stop_gradient(restored))
+            restored = self.restorer(given)
+            levelled = self.restorer.at_level_of(given, ops.stop_gradient(restored))
             found = {"restored": restored, "log_mel": levelled}
+        change = ops.mean(ops.abs(found["log_mel"] - given), axis=-1, keepdims=True)
+        found["unrestored"] = ops.relu(1 - change / _RESTORED_CHANGE)
         found |= self.prior(found["log_mel"])
         if self.phase_prior is not None:
             found |= self.phase_prior(found)
@@ -211,7 +220,7 @@ class FastVocoder(VocoderNetwork):
         return plan._replace(fresh_noise=plan.fresh_noise * np.float32(1 - shortfall))
 
     def guide(self, estimate: Tensor, condition: Condition, projections: int) -> Tensor:
-        return self.prior.agreeing(estimate, condition["log_mel"], projections)
+        return self.prior.agreeing(estimate, condition, projections)
 
     def finish(self, signal: Tensor, condition: Condition, matches: int) -> Tensor:
         for _ in range(matches - 1):

@@ -1,5 +1,7 @@
 """Predicts STFT magnitudes from a mel, whatever its loudness."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from keras import ops
 
@@ -66,10 +68,16 @@ class MagnitudePrior(Module):
             shortfall = shortfall + overshoot * ops.clip(shortfall, -0.5, 0.5)
         return ops.exp(ops.matmul(shortfall, self.spread * self.covered))
 
-    def agreeing(self, wave: Tensor, log_mel: Tensor, iterations: int, held: int = 0) -> Tensor:
-        """A wave near `wave` whose mel is nearer to `log_mel`. Only the bands are imposed."""
+    def agreeing(
+        self, wave: Tensor, condition: Mapping[str, Tensor], iterations: int, held: int = 0
+    ) -> Tensor:
+        """A wave near `wave` whose mel is nearer to the condition's. Only the bands are imposed.
+
+        Restored frames are spared: no real sound has their mel, and forcing it adds roughness.
+        """
 
         def project(spectrum: Spectrum) -> Spectrum:
-            return spectrum.times(self.matching_gain(spectrum.magnitude(), log_mel))
+            gain = self.matching_gain(spectrum.magnitude(), condition["log_mel"])
+            return spectrum.times(1 + condition["unrestored"] * (gain - 1))
 
         return alternate_projections(self.recipe.stft, project, wave, iterations, _MOMENTUM, held)

@@ -102,7 +102,7 @@ class IntegratedStart:
             ),
             "upper": random.times(magnitude[:, kept:]).map(lambda x: x[..., bins:]),
             "magnitude": magnitude[:, kept:, :bins],
-            "log_mel": condition["log_mel"],
+            **{name: condition[name] for name in ("log_mel", "unrestored")},
         }
 
     def __call__(self, draft: dict[str, Any], previous: Tensor, iterations: int) -> Tensor:
@@ -118,7 +118,7 @@ class IntegratedStart:
         if held:
             spectrum = Spectrum(*(ops.concatenate(x, 1) for x in zip(kept, spectrum, strict=True)))
         wave = stft.inverse(spectrum)
-        return self.agreeing(wave, draft["log_mel"], iterations, held) if iterations else wave
+        return self.agreeing(wave, draft, iterations, held) if iterations else wave
 
     def _kept_frames(self, held: int) -> int:
         """Frames that touch a held sample stay as they are, so the rest joins without a seam."""
