@@ -111,7 +111,7 @@ class VQVAE(ImageModel):
         self.prior_state = self.add_weight(
             (),
             "zeros",
-            "int32",
+            "int",
             trainable=False,
             aggregation="only_first_replica",
             name="prior_state",
