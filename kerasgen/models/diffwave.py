@@ -71,8 +71,7 @@ class DiffWave(Vocoding, ClipGeneration):
         start: The fast vocoder's warm start. "integration" predicts how the phase turns and adds
             the turns up. "griffin-lim" has no weights, and takes several times as long.
         restorer: Let the fast vocoder learn to restore the smooth mels of text-to-speech models.
-        hints: Show its denoiser Griffin-Lim iterates. Steps are then three times slower, and much
-            better from pure noise.
+        hints: Show its denoiser Griffin-Lim iterates. Steps are then much slower.
         sampler_loss: The weight of a spectral loss on the fast vocoder's own samples. It suits
             the end of training: about 50 makes speech cleaner, and a step much slower.
         seed: Fixes the noise and the crops in training.
