@@ -8,6 +8,8 @@ import numpy as np
 
 from kerasgen.backend import replicas, to_numpy
 
+_FIRST_TRAINING_BATCH = 100  # Where the streams of stored runs begin.
+
 
 class StepBatches(keras.utils.PyDataset):
     """An endless stream, cut into epochs of `batches`.
@@ -36,7 +38,9 @@ class StepBatches(keras.utils.PyDataset):
         return self.batches * self.dealt
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
-        step = (self.first_step or 0) + index // self.dealt
+        step = index // self.dealt
+        if self.first_step is not None:
+            step += _FIRST_TRAINING_BATCH + self.first_step
         data, *rest = self.batch_at(step)
         if self.augment is not None:
             data = self._augmented(data, step)
@@ -50,9 +54,13 @@ class StepBatches(keras.utils.PyDataset):
                 variable.assign(random.integers(2**31, size=variable.shape).astype(variable.dtype))
         return to_numpy(self.augment(data.astype(np.float32), training=True))
 
-    def on_epoch_end(self) -> None:
-        if self.first_step is not None:
-            self.first_step += self.batches
+    def follower(self) -> keras.callbacks.Callback:
+        """Starts each epoch at the model's step, which other callbacks may have restored."""
+
+        def follow(epoch: int, logs: Any = None) -> None:
+            self.first_step = callback.model.step_count
+
+        return (callback := keras.callbacks.LambdaCallback(on_epoch_begin=follow))
 
 
 class Shuffled(StepBatches):

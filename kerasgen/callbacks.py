@@ -2,7 +2,6 @@
 
 import math
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ import numpy as np
 
 from kerasgen import audio, images, plots
 from kerasgen.backend import replicas
-from kerasgen.files import PathLike
+from kerasgen.files import PathLike, scratch_folder
 from kerasgen.models.base import GenerativeModel
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C, and what schedulers send.
@@ -55,18 +54,29 @@ class Budget(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.step, self._clock = self.model.step_count, time.monotonic()
-        self._set_rate()
         if threading.current_thread() is threading.main_thread():
             self._handlers = {kind: signal.signal(kind, self._on_signal) for kind in _STOPS}
 
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.step, self._stride = self.model.step_count, self.model.steps_per_execution
+        self._set_rate()
+        left = max((self.steps or 0) - self.step, 0)
+        if left % (self.params.get("steps") or left + 1) % self._stride:
+            self.on_train_end()
+            raise ValueError(
+                f"With `steps_per_execution={self._stride}`, training cannot stop at step "
+                f"{self.steps}. Make `steps` and the steps per epoch multiples of {self._stride}."
+            )
+
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        now, self.step = time.monotonic(), self.step + 1
+        now, before = time.monotonic(), self.step
+        self.step = before + 1 if self._stride == 1 else self.model.step_count
         mine = [self.seconds_spent + now - self._clock, self._signalled]
         self.seconds_spent, signalled = replicas.from_first_process(mine)
         self._clock, self.interrupted = now, bool(signalled)
         if self.interrupted or self.share_spent(self.step) >= 1:
             self.model.stop_training = True
-        elif self.step % _RATE_STEPS == 0:
+        elif self.step // _RATE_STEPS > before // _RATE_STEPS:
             self._set_rate()
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -92,7 +102,7 @@ class Checkpoint(keras.callbacks.Callback):
     Args:
         path: The file.
         seconds: The time between saves.
-        whole: The model to save, if it is not the one in training, as in `VQVAE.fit_prior`.
+        whole: The model to save, if it is not the one that `fit` or `fit_prior` was called on.
         after_save: Called after each save.
     """
 
@@ -122,8 +132,8 @@ class Checkpoint(keras.callbacks.Callback):
             (self.whole or trained).save(self.path)
             self.after_save()
         else:  # Reading a variable can need every process, so all go through the motions.
-            with tempfile.TemporaryDirectory() as folder:
-                (self.whole or trained).save(Path(folder, "unused.keras"))
+            with scratch_folder() as folder:
+                (self.whole or trained).save(folder / "unused.keras")
         self._saved_at = time.monotonic()
 
     def _require(self, finite: bool) -> None:
@@ -140,7 +150,7 @@ class Previews(keras.callbacks.Callback):
 
     Args:
         folder: Files there are named after the step.
-        make: Gives uint8 images or float audio. By default 16 samples of seed 0.
+        make: Gives images or audio. By default 16 samples of seed 0.
         prefix: Starts each file's name.
     """
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,14 +29,18 @@ class Source:
         decode: From a form to the examples, or the first `count`: an array of images, or a
             list of clips.
         classes: Gives the labels and their names, if there are any.
-        fingerprint: Differs between different data, and survives a move.
+        fingerprint: A quick hash that differs between most data, and survives a move.
+        digest: Gives a hash of everything in the data, which takes reading it.
+        split: The part that was taken, such as "test", if the data has parts.
     """
 
-    kind: Literal["images", "audio"]
+    kind: str
     form: Any
     decode: Callable[..., Any]
     classes: Callable[[], Classes | None]
     fingerprint: str
+    digest: Callable[[], str] = str
+    split: str | None = None
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -56,7 +60,8 @@ class Source:
             return found and found._replace(labels=found.labels[:count])
 
         decode = functools.partial(self.decode, count=count)
-        return Source(self.kind, self.form, decode, classes, f"{self.fingerprint} {count}")
+        fingerprint = f"{self.fingerprint} {count}"
+        return dataclasses.replace(self, decode=decode, classes=classes, fingerprint=fingerprint)
 
     def labels_among(self, names: Sequence[str]) -> np.ndarray | None:
         """The labels, numbered as in a model that has these class `names`."""

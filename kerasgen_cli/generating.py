@@ -21,19 +21,19 @@ _CHUNK_FRAMES = 1024
 @click.option(
     "-o", "--output", type=options.OUTPUT, required=True, help="A .wav, .flac, .ogg or .mp3 file."
 )
-@click.option("--recipe", help="The recipe of a .npy mel, such as espnet, if not the model's.")
+@click.option("--recipe", help="The recipe of a mel, such as espnet, if not the model's.")
 @options.quality
 @options.steps
 @options.warm_start
 @options.seed
 @options.backend
 def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any) -> None:
-    """Turn a mel (.npy, in either axis order) or a recording into audio."""
+    """Turn a mel (.npy or .pt, in either axis order) or a recording into audio."""
     _protect(output, source)
     kerasgen = import_kerasgen()
     kerasgen.audio.files.require_format(output)
     model = _load(preset, "vocode")
-    if source.suffix.lower() == ".npy":
+    if source.suffix.lower() in (".npy", *kerasgen.torch_file.SUFFIXES):
         translation = model.translation(recipe)
         mel = translation.checked(kerasgen.audio.read_mel(source, translation.source.bands))
         recipe, samples = translation.source, translation.samples(len(mel))
@@ -41,7 +41,7 @@ def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any
         recording = kerasgen.audio.read(source, model.sample_rate)
         mel, recipe, samples = model.mel(recording), model.mel_recipe, len(recording)
     else:
-        raise ValueError(f"--recipe describes a .npy mel, but {source} is a recording. Drop it.")
+        raise ValueError(f"--recipe describes a mel, but {source} is a recording. Drop it.")
     starts = range(0, len(mel), _CHUNK_FRAMES)
     chunks = (
         mel[i : i + _CHUNK_FRAMES] for i in kerasgen.progress.track(starts, "Vocoding", len(starts))
@@ -59,6 +59,7 @@ def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **set
     """Generate images or audio."""
     model = _load(preset, "sample")
     _require_output(model, output)
+    import_kerasgen().checks.require_count(count, model.sample_shape)
     made = model.sample(count, labels=_take_turns(model, labels, count), **_given(model, settings))
     _write_samples(model, made, output)
 
@@ -80,14 +81,21 @@ def inpaint(
 ) -> None:
     """Redraw IMAGE where the picture MASK is white. Both have the model's size."""
     _protect(output, source, mask)
-    model, read = _load(preset, "inpaint"), import_kerasgen().images.read
+    model, kerasgen = _load(preset, "inpaint"), import_kerasgen()
     _require_output(model, output)
-    black, white = model.value_range
-    image = read(source, model.image_shape[-1])
-    image = image if (black, white) == (0, 255) else black + image / 255 * (white - black)
+    kerasgen.checks.require_count(count, model.sample_shape)
+    height, width, channels = model.image_shape
+    for path in (source, mask):
+        if (size := kerasgen.images.shape_of(path)[:2]) != (height, width):
+            raise ValueError(
+                f"{path} is {size[1]} pixels wide and {size[0]} high, but this model takes {width} "
+                f"by {height}. Resize or crop it."
+            )
+    image = model.space.from_files(kerasgen.images.read_values(source, channels)[None])
+    whiteness = kerasgen.images.read_values(mask, 1, background="black")
     images = model.inpaint(
-        image[None].repeat(count, axis=0),
-        read(mask, 1, background="black")[..., 0] > 127,
+        image.repeat(count, axis=0),
+        whiteness > (0 if whiteness.max() == 1 else 32767 if whiteness.max() > 255 else 127),
         labels=_take_turns(model, labels, count),
         **_given(model, settings),
     )
@@ -170,19 +178,25 @@ def _require_output(model: Any, output: Path) -> None:
     if not output.suffix:
         kerasgen.files.require_new_folder(output)
     elif model.data_kind == "images":
-        kerasgen.images.require_format(output)
-    else:
+        kerasgen.images.require_format(output, model.space.dtype, model.image_shape[2])
+    elif output.suffix.lower() != ".npy":
         kerasgen.audio.files.require_format(output)
 
 
 def _write_samples(model: Any, samples: Any, output: Path) -> None:
     kerasgen = import_kerasgen()
     if model.data_kind == "images":
-        write, join, suffix = kerasgen.images.write, kerasgen.plots.grid, ".png"
+        write, join = kerasgen.images.write, kerasgen.plots.grid
+        suffix = ".png" if kerasgen.images.is_picture(samples.dtype, samples.shape[3]) else ".tiff"
     else:
         write = functools.partial(kerasgen.audio.write, sample_rate=model.sample_rate)
         join, suffix = iter, ".wav"
-    if output.suffix:
+    if output.suffix.lower() == ".npy":
+        import numpy as np
+
+        with kerasgen.files.atomic(output) as scratch, scratch.open("wb") as file:
+            np.save(file, samples)
+    elif output.suffix:
         write(output, join(samples))
     else:
         with kerasgen.files.atomic(output) as folder:

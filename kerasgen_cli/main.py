@@ -15,9 +15,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except ModuleNotFoundError as error:
-            raise click.ClickException(
-                f"{error}. Install it or its extra, or choose another --backend."
-            ) from error
+            advice = " Install it, or choose another --backend." if error.name else ""
+            raise click.ClickException(f"{error}.{advice}") from error
         except (ValueError, OSError, FloatingPointError) as error:
             raise click.ClickException(str(error)) from error
 

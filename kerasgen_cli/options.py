@@ -54,7 +54,7 @@ def for_samples(command: Any) -> Any:
         "--output",
         type=OUTPUT,
         required=True,
-        help="One picture or audio file for all, or a new folder.",
+        help="One picture, audio or .npy file for all, or a new folder.",
     )
     for option in (backend, seed, temperature, guidance, steps, sampler, labels, output):
         command = option(command)

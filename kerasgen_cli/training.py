@@ -106,26 +106,41 @@ def train(
 @click.argument("data")
 @click.option("-n", "--count", type=int, default=256, show_default=True, help="Examples to use.")
 @click.option(
+    "--split",
+    type=click.Choice(["test", "validation", "train"]),
+    default="test",
+    show_default=True,
+    help="Of data that has parts.",
+)
+@click.option(
     "--features", type=options.INPUT, help="A .keras feature extractor for the set distances."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @options.seed
 @options.backend
 def evaluate(
-    preset: str, data: str, count: int, features: Path | None, as_json: bool, seed: int | None
+    preset: str,
+    data: str,
+    count: int,
+    split: str,
+    features: Path | None,
+    as_json: bool,
+    seed: int | None,
 ) -> None:
     """Score a model on held-out DATA, which is given as for `train`."""
     kerasgen = import_kerasgen()
-    import keras
-
     extractor = None
     if features:
-        network = keras.saving.load_model(features, compile=False, safe_mode=True)
+        network = kerasgen.zoo.store.load_keras_file(features, compile=False)
         extractor = kerasgen.metrics.Features(features.stem, network.predict_on_batch)
     model = kerasgen.zoo.load(preset)
-    figures = kerasgen.metrics.evaluate(model, data, count, features=extractor, seed=seed or 0)
+    figures = kerasgen.metrics.evaluate(
+        model, data, count, split=split, features=extractor, seed=seed or 0
+    )
     if as_json:
-        click.echo(json.dumps(figures))
+        click.echo(json.dumps({**figures, "split": figures.split} if figures.split else figures))
         return
+    if figures.split:
+        click.echo(f"Scored on the part {figures.split!r}")
     for name, value in figures.items():
         click.echo(f"{name:{max(map(len, figures))}}  {value:.5g}")

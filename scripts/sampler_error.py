@@ -23,7 +23,7 @@ if not REFERENCE.exists():
     np.save(
         REFERENCE, denoised(network, NOISE, "DDIMScheduler", "trailing", 200, clip_sample=False)
     )
-exact = model.to_pixels(np.load(REFERENCE)).clip(0, 255)
+exact = (127.5 * (np.load(REFERENCE) + 1)).clip(0, 255)
 
 
 def show(name: str, steps: int, pixels: np.ndarray) -> float:
@@ -33,7 +33,7 @@ def show(name: str, steps: int, pixels: np.ndarray) -> float:
 
 
 def peer(name: str, spacing: str, steps: int) -> float:
-    made = model.to_pixels(denoised(network, NOISE, name, spacing, steps))
+    made = 127.5 * (denoised(network, NOISE, name, spacing, steps) + 1)
     return show(f"diffusers {name.removesuffix('MultistepScheduler')}, {spacing}", steps, made)
 
 

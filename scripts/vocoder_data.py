@@ -98,6 +98,7 @@ def _mixture(
         *((any_of(clips, speeds), minutes) for clips, minutes, speeds in speakers),
         (sound, 18),
         (lambda: _note(rate, random), 12),
+        (lambda: _chord(rate, random), 10),
         (lambda: two(voice, voice), 10),
         (lambda: two(sound, lambda: _note(rate, random)), 5),
     ]
@@ -143,3 +144,17 @@ def _note(rate: int, random: np.random.Generator) -> np.ndarray:
     wave = sizes @ np.sin(np.float32(2 * np.pi * (np.outer(numbers, turns) + starts[:, None])))
     wave = wave / wave.std() + random.normal(0, 10 ** random.uniform(-3.5, -1.5), len(time))
     return wave * signal.windows.tukey(len(time), 0.08) * 10 ** random.uniform(-1.8, -0.8)
+
+
+def _chord(rate: int, random: np.random.Generator) -> np.ndarray:
+    """A few nearly pure tones that flutter and beat. Their mel looks blurred, but is not."""
+    time = np.arange(round(1.5 * rate)) / rate
+    count = random.integers(1, 7)
+    pitches = np.exp(random.uniform(np.log(60), np.log(1500)) + random.uniform(0, 1.2, (count, 1)))
+    detuned = pitches * (1 + random.normal(0, 10 ** random.uniform(-3, -1.5), (count, 4)))
+    sizes = random.random((count, 1)) * random.random((count, 4)) ** 2
+    turns = np.outer(detuned, time) % 1 + random.random((detuned.size, 1))
+    wave = sizes.ravel() @ np.sin(np.float32(2 * np.pi * turns))
+    wave = wave * (1 + random.random() * np.sin(random.uniform(5, 90) * time))
+    wave = wave / wave.std() + random.normal(0, 10 ** random.uniform(-4, -1.5), len(time))
+    return wave * signal.windows.tukey(len(time), 0.3) * 10 ** random.uniform(-1.8, -0.8)

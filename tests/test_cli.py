@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,29 @@ def test_images_as_people_save_them_read_alike():
     plain.rotate(90, expand=True).save("camera.png", exif=rotated)
     for path in Path().iterdir():
         np.testing.assert_array_equal(images.read(path, 1)[..., 0], grey, str(path))
+
+
+def test_six_channels_of_floats_train_score_and_sample_to_npy_and_tiff():
+    np.save("fields.npy", np.concatenate([tiny.FIELDS[:, :, :5]] * 2, axis=-1))
+    run("train", "ddpm", "fields.npy", "-o", "run", "--steps", 1, "--set", "widths=[8]")
+    assert "Fréchet" in run("evaluate", Path("run").resolve(), "fields.npy")
+    command = ("sample", Path("run").resolve(), "-n", 2, "--seed", 0, "-o")
+    assert ".tiff or .npy" in run(*command, "grid.png", fails=True)
+    run(*command, "all.npy")
+    run(*command, "each")
+    each = [images.read_values(path, 6) for path in sorted(Path("each").glob("*.tiff"))]
+    np.testing.assert_array_equal(each, np.load("all.npy"))
+    assert 265 <= np.load("all.npy")[..., 0].min() < 295
+
+
+def test_messages_speak_to_users_of_the_command(monkeypatch):
+    images.write("photos/a.png", tiny.IMAGES[0])
+    inpaint = ("inpaint", "pixelcnn_mnist", "photos/a.png", "photos/a.png", "-o", "b.png")
+    assert "takes 28 by 28. Resize or crop it" in run(*inpaint, fails=True)
+    for start in (["ddpm"], ["--from", "ddpm_fashion_mnist"]):
+        misspelt = run("train", *start, "photos", "-o", "run", "--set", "widhts=[8]", fails=True)
+        assert "Did you mean widths?" in misspelt and "attention_levels" in misspelt
+    monkeypatch.setitem(sys.modules, "tf2onnx", None)
+    assert 'pip install ".[onnx]"' in run("export", FIXTURES / "ddpm", "a.onnx", fails=True)
+    monkeypatch.setenv("KERASGEN_CACHE", "photos/a.png/cache")
+    assert "Set KERASGEN_CACHE" in run("train", "ddpm", "photos", "-o", "run", fails=True)

@@ -175,3 +175,18 @@ def test_a_saved_model_never_takes_another_formats_name(tmp_path, name):
     with pytest.raises(ValueError, match=name):
         tiny.CASES["ddpm"]().export(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.tensorflow
+def test_a_model_in_its_own_units_exports_floats_and_is_checked_without_tf32(tmp_path, monkeypatch):
+    import tensorflow as tf
+
+    from kerasgen.export import trials
+
+    is_on, seen, check = tf.config.experimental.tensor_float_32_execution_enabled, [], trials.check
+    monkeypatch.setattr(trials, "check", lambda *given: seen.append(is_on()) or check(*given))
+    model = zoo.load(FIXTURES / "vqvae", value_range=([250, -1, -1000], [300, 1, 2000]))
+    encode, decode = map(onnx, model.export(tmp_path / "vq.onnx", "onnx"))
+    np.testing.assert_array_equal(encode(images=tiny.FIELDS), codes := model.encode(tiny.FIELDS))
+    np.testing.assert_allclose(decode(codes=codes), model.decode(codes), atol=0.01)
+    assert seen == [False, False] and is_on()

@@ -131,3 +131,17 @@ def test_compiling_many_functions_is_not_reported_as_retracing(caplog):
     for factor in range(8):
         assert backend.jit(functools.partial(ops.multiply, factor))(np.int32(2)) == 2 * factor
     assert "retracing" not in caplog.text
+
+
+@pytest.mark.once
+def test_generation_covers_matrix_products_and_leaves_pytorchs_switches_as_they_were():
+    from torch import backends
+
+    products = backends.cuda.matmul
+    products.fp32_precision = "tf32"
+    try:
+        assert backend.jit(lambda: products.fp32_precision)() == "ieee" != products.fp32_precision
+        backends.fp32_precision = "ieee"  # The user's general switch must still reach the rest.
+        assert backends.cudnn.conv.fp32_precision == "ieee"
+    finally:
+        products.fp32_precision = backends.fp32_precision = "none"

@@ -6,7 +6,7 @@ import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kerasgen import data, images, metrics
+from kerasgen import audio, data, images, metrics, zoo
 
 pytestmark = pytest.mark.once
 
@@ -82,3 +82,19 @@ def test_any_extractor_is_named_beside_its_figures():
     assert figures["bits per dimension"] == pytest.approx(model.bits_per_dim(tiny.IMAGES).mean())
     pair = (x.mean(axis=(1, 2)) for x in (tiny.IMAGES, model.sample(8, seed=0)))
     assert figures["Fréchet distance (mean)"] == pytest.approx(metrics.frechet_distance(*pair))
+
+
+def test_scores_name_their_split_and_training_data_is_scored_only_on_request(tmp_path):
+    model = tiny.CASES["pixelrnn"]()
+    np.savez(tmp_path / "a.npz", x_train=tiny.IMAGES[:1], x_val=tiny.IMAGES[:2])
+    for options, expected in (({}, ("val", 2)), ({"split": "train"}, ("train", 1))):
+        scores = metrics.evaluate(model, tmp_path / "a.npz", **options)
+        assert (scores.split, scores["examples"]) == expected
+
+
+def test_each_speech_figure_has_its_own_count():
+    model = tiny.preset("diffwave_ljspeech")
+    speech = audio.read(zoo.folder("diffwave_ljspeech") / "sample.flac", 22050)
+    scores = metrics.evaluate(model, [speech, *[speech[9000:12969]] * 9])
+    counts = [scores[f"{name} examples"] for name in ("mel distance", "PESQ", "STOI")]
+    assert counts == [10, 1, 1] and scores["PESQ"] > 3.5

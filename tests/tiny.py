@@ -16,6 +16,7 @@ SHAPE = (5, 6, 3)
 _random = np.random.default_rng(0)
 IMAGES = _random.integers(0, 256, (8, *SHAPE), dtype=np.uint8)
 LABELS = np.arange(8) % 3
+FIELDS = np.float32((IMAGES / 255 - 0.5) * [30, 0.01, 3000] + [280, 0, 500])
 _phases = np.arange(1024) * _random.uniform(0.1, 1, (8, 1))
 WAVES = (0.3 * np.sin(_phases) + 0.02 * _random.normal(size=(8, 1024))).astype(np.float32)
 
@@ -29,7 +30,7 @@ CASES = {
     "diffwave_labels": functools.partial(
         kerasgen.DiffWave, 2000, num_classes=3, length=200, channels=8, num_blocks=2
     ),
-    "ddpm": functools.partial(kerasgen.DDPM, SHAPE, 3, **_UNET),
+    "ddpm": functools.partial(kerasgen.DDPM, SHAPE, num_classes=3, **_UNET),
     "pixelcnn": functools.partial(kerasgen.PixelCNN, SHAPE, 3, mixtures=2, **_PIXEL),
     "pixelrnn": functools.partial(kerasgen.PixelRNN, SHAPE, cell="diagonal", **_PIXEL),
     "multiscale": functools.partial(kerasgen.MultiScalePixelRNN, SHAPE, levels=4, **_PIXEL),

@@ -77,6 +77,9 @@ class MelRecipe:
             object.__setattr__(self, "max_frequency", self.sample_rate / 2)
         low, high = self.frequency_range
         rules = {
+            "`fft_size` may be at most 16,384, and `bands` 1,024": (
+                self.fft_size <= 2**14 and self.bands <= 2**10
+            ),
             "`sample_rate`, `hop` and `bands` must be positive integers": all(
                 isinstance(n, int) and n > 0 for n in (self.sample_rate, self.hop, self.bands)
             ),

@@ -54,6 +54,14 @@ def as_mel(mel: Any, recipe: MelRecipe, is_named: bool = True) -> np.ndarray:
     return values
 
 
+def oriented(mel: Any, bands: int) -> np.ndarray:
+    """One mel with its bands last, from either axis order and maybe a batch of one."""
+    values = to_numpy(mel)
+    values = values[0] if values.ndim == 3 and len(values) == 1 else values
+    is_swapped = values.ndim == 2 and values.shape[1] != bands and len(values) == bands
+    return values.T if is_swapped else values
+
+
 def checked_chunks(
     chunks: Iterable[Any], recipe: MelRecipe, is_named: bool
 ) -> Iterator[np.ndarray]:

@@ -36,6 +36,7 @@ def as_waves(audio: Any) -> np.ndarray:
 def as_clips(audio: Any) -> list[np.ndarray]:
     """One clip, or a list or array of clips of any lengths, as a list of checked waves."""
     clips = [as_waves(clip) for clip in ([audio] if np.ndim(audio[0]) == 0 else audio)]
+    clips = [clip[0] if clip.shape[:-1] == (1,) else clip for clip in clips]  # As in torchaudio.
     if any(clip.ndim != 1 for clip in clips):
         raise ValueError("Each clip must be mono, (samples,). Load it with `audio.read`.")
     return clips

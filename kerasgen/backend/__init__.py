@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -57,7 +57,7 @@ def jit(
         import jax
 
         traced = jax.jit(pure)
-        return _true_float32()(lambda *args: traced(current(), *args))
+        return true_float32()(lambda *args: traced(current(), *args))
     if NAME == "tensorflow":
         import tensorflow as tf
 
@@ -68,14 +68,14 @@ def jit(
         # TensorFlow would count every model's traces against this one lambda, and warn of them.
         distinct = functools.partial(lambda *args: pure(current(), *args))
         graph = tf.function(distinct, jit_compile=xla, autograph=False)
-        return _true_float32()(lambda *args: graph(*to_tensors(args)))
+        return true_float32()(lambda *args: graph(*to_tensors(args)))
     import torch
 
-    return _true_float32()(torch.inference_mode()(lambda *args: pure(current(), *to_tensors(args))))
+    return true_float32()(torch.inference_mode()(lambda *args: pure(current(), *to_tensors(args))))
 
 
 @contextmanager
-def _true_float32() -> Iterator[None]:
+def true_float32() -> Iterator[None]:
     """GPUs round float32 products to TF32 by default, and a seed would then give other samples."""
     if NAME == "jax":
         import jax
@@ -96,21 +96,25 @@ def _true_float32() -> Iterator[None]:
 
 
 def _turn_tf32_off() -> Callable[[], None]:
-    """Returns what puts the switch back."""
+    """Returns what puts the switches back."""
+    undo = ExitStack()
     if NAME == "tensorflow":
         import tensorflow as tf
 
-        off: bool | str
-        switch, off = tf.config.experimental.enable_tensor_float_32_execution, False
-        before = tf.config.experimental.tensor_float_32_execution_enabled()
-    else:
-        import torch
+        switch = tf.config.experimental.enable_tensor_float_32_execution
+        undo.callback(switch, tf.config.experimental.tensor_float_32_execution_enabled())
+        switch(False)
+        return undo.close
+    from torch import backends
 
-        conv = torch.backends.cudnn.conv
-        switch, off = functools.partial(setattr, conv, "fp32_precision"), "ieee"
-        before = conv.fp32_precision
-    switch(off)
-    return lambda: switch(before)
+    # From the general to the particular, so that only a switch that the user has set is touched.
+    libraries = (backends.cudnn, backends.mkldnn)
+    products = (backends.cuda.matmul, backends.mkldnn.matmul)
+    for part in (backends, *libraries, *products, *(library.conv for library in libraries)):
+        if part.fp32_precision != "ieee":
+            undo.callback(setattr, part, "fp32_precision", part.fp32_precision)
+            part.fp32_precision = "ieee"
+    return undo.close
 
 
 def to_tensors(structure: Any) -> Any:
@@ -245,6 +249,34 @@ def keep_compiled_code(folder: Path) -> None:
         os.environ["TF_XLA_FLAGS"] = f"{ours} {os.environ.get('TF_XLA_FLAGS', '')}"
 
 
+def as_fit_input(batches: keras.utils.PyDataset) -> Any:
+    """`batches` of a fixed shape, in the form that this backend's `fit` takes best.
+
+    On TensorFlow, Keras would wrap them in a prefetched generator. That logs errors at slow steps
+    and at exit, and makes the process hand each freed block of memory back to the system.
+    """
+    if NAME != "tensorflow":
+        return batches
+    import tensorflow as tf
+
+    example = batches[0]
+
+    def load(index: Tensor) -> tuple[Tensor, ...]:
+        parts = tf.numpy_function(lambda i: batches[int(i)], [index], [x.dtype for x in example])
+        pairs = zip(tf.nest.flatten(parts), example, strict=True)
+        return tuple(tf.ensure_shape(part, like.shape) for part, like in pairs)
+
+    options = tf.data.Options()
+    options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
+    options.experimental_optimization.map_parallelization = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    return tf.data.Dataset.range(len(batches)).map(load).with_options(options)
+
+
 def to_numpy(value: Any) -> np.ndarray:
-    """A NumPy view or copy of an array, a nested list or any backend's tensor."""
+    """A NumPy view or copy of an array, a nested list or any library's tensor."""
+    if hasattr(value, "detach"):  # PyTorch's, whichever backend runs.
+        value = value.detach().cpu()
+        value = value.float() if "bfloat16" in str(value.dtype) else value
+        return value.numpy()
     return np.asarray(ops.convert_to_numpy(value) if ops.is_tensor(value) else value)

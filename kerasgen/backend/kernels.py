@@ -66,6 +66,11 @@ def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     return first.lerp(second, share) if NAME == "torch" else first + share * (second - first)
 
 
+def silu(x: Tensor) -> Tensor:
+    """TensorFlow's own has a custom gradient, of which each load of an export would warn."""
+    return x * ops.sigmoid(x) if NAME == "tensorflow" else ops.silu(x)
+
+
 def gated(value: Tensor, gate: Tensor) -> Tensor:
     """`tanh(value) * sigmoid(gate)`."""
     if NAME != "torch":
@@ -82,8 +87,11 @@ def _is_plain(x: Tensor) -> bool:
 
 def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
     """A 3 x 3 convolution of `(batch, height, width, inputs)` that keeps the size."""
-    if NAME == "torch" and math.prod(x.shape[:3]) <= _FEW_POSITIONS:
-        # Its convolution copies the kernel twice, which would cost more than the products.
+    # On few positions, PyTorch's convolution spends longer copying the kernel than multiplying.
+    # On one image with one output channel, its gradient raises an error.
+    if NAME == "torch" and (
+        math.prod(x.shape[:3]) <= _FEW_POSITIONS or x.shape[0] == kernel.shape[-1] == 1
+    ):
         padded, (height, width) = pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x.shape[1:3]
         taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
         return affine(join(taps), kernel.reshape(-1, kernel.shape[-1]))

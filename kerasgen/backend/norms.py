@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from keras import ops
 
-from kerasgen.backend import NAME, Tensor, portable
+from kerasgen.backend import NAME, Tensor, kernels, portable
 
 
 def standardise(x: Tensor, epsilon: float) -> Tensor:
@@ -44,7 +44,7 @@ def _group_norm(x: Tensor, weights: Tensor, groups: int, epsilon: float, silu: b
     mean = group_mean(x)
     scale = weights[0] * ops.rsqrt(group_mean(ops.square(x - mean)) + epsilon)
     x = x * scale + (weights[1] - mean * scale)
-    return ops.silu(x) if silu else x
+    return kernels.silu(x) if silu else x
 
 
 @functools.cache

@@ -4,16 +4,17 @@ import hashlib
 import os
 import statistics
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kerasgen import audio, images
-from kerasgen.data import spool
+from kerasgen.checks import require_image_shape
+from kerasgen.data import cache, spool
 from kerasgen.data.splits import part_of
-from kerasgen.files import PathLike
+from kerasgen.files import PathLike, sha256
 from kerasgen.source import Classes, Source, classes_of
 
 LONGEST_RECORDING = 3600  # Seconds.
@@ -45,26 +46,42 @@ def image_folder(
     """The pictures under `path`. Sub-folders are classes, unless they are splits.
 
     Each is turned upright, laid on white, scaled to cover the size, and cropped to its centre.
+    Pictures beyond 8 bits keep their own units.
 
     Args:
         path: The folder.
         size: `(height, width)`. By default the model's.
-        channels: 1, 3 or 4. By default the model's.
+        channels: 1, 3 or 4, or the files' own number. By default the model's.
         labels: `False` ignores the sub-folders.
         split: "train", "validation" or "test", where the sub-folders have such names.
     """
-    root, files = part_of(Path(path), _find(path, _IMAGES, "pictures"), split)
-    shapes = list(spool.in_threads(images.shape_of, files, "Checking pictures"))
+    part, files = part_of(Path(path), _find(path, _IMAGES, "pictures"), split)
+    headers = list(spool.in_threads(images.header_of, files, "Checking pictures"))
+    read = _common_reader({header.dtype: file for header, file in zip(headers, files, strict=True)})
 
     def resolve(form: Sequence[int]) -> tuple[int, ...]:
         return (*(size or form[:2]), channels or form[2])
 
     def examples(form: Sequence[int]) -> Iterator[np.ndarray]:
-        *wanted, depth = resolve(form)
-        return spool.in_threads(lambda file: images.read(file, depth, wanted), files, "Decoding")
+        *wanted, depth = require_image_shape(resolve(form))
+        purpose = (read.__name__, wanted, depth)
+        return cache.results(lambda file: read(file, depth, wanted), purpose, files, "Decoding")
 
+    shapes = [header.shape for header in headers]
     own = (*spool.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
-    return _source("images", resolve(own), examples, root, files, labels)
+    return _source("images", resolve(own), examples, Path(path), part, files, labels)
+
+
+def _common_reader(file_of: dict[str, Path]) -> Callable[..., np.ndarray]:
+    """What gives all files in the same units, from one file of each dtype."""
+    if len(file_of) == 1:
+        return images.read_values
+    if "float32" not in file_of:
+        return images.read
+    raise ValueError(
+        f"{' and '.join(map(str, file_of.values()))} hold different types of number, so their "
+        "units cannot be matched. Save all pictures in one type."
+    )
 
 
 def audio_folder(
@@ -81,7 +98,7 @@ def audio_folder(
     root = Path(path)
     if (root / "metadata.csv").exists() and (root / "wavs").is_dir():
         root = root / "wavs"
-    root, files = part_of(root, _find(root, _AUDIO, "recordings"), split)
+    part, files = part_of(root, _find(root, _AUDIO, "recordings"), split)
     headers = list(spool.in_threads(audio.files.rate_and_length, files, "Checking recordings"))
     for file, (rate, length) in zip(files, headers, strict=True):
         if not 0 < length <= LONGEST_RECORDING * rate:
@@ -91,10 +108,10 @@ def audio_folder(
     def examples(rate: int) -> Iterator[np.ndarray]:
         if sample_rate not in (None, rate):
             raise ValueError(f"The model is for {rate} Hz, not {sample_rate}. Drop `sample_rate`.")
-        return spool.in_threads(lambda file: audio.read(file, rate), files, "Decoding")
+        return cache.results(lambda file: audio.read(file, rate), rate, files, "Decoding")
 
     own = statistics.mode(rate for rate, _ in headers)
-    return _source("audio", sample_rate or own, examples, root, files, labels)
+    return _source("audio", sample_rate or own, examples, root, part, files, labels)
 
 
 def _find(path: PathLike, suffixes: Collection[str], what: str) -> list[Path]:
@@ -129,8 +146,15 @@ def _parts(file: Path, root: Path) -> list[str]:
 
 
 def _source(
-    kind: Any, form: Any, examples: Any, root: Path, files: list[Path], labels: bool
+    kind: str,
+    form: Any,
+    examples: Callable[[Any], Iterator[np.ndarray]],
+    root: Path,
+    split: str | None,
+    files: list[Path],
+    labels: bool,
 ) -> Source:
+    root = root / (split or "")
     places = [_parts(file, root) for file in files]
 
     def classes() -> Classes | None:
@@ -147,4 +171,13 @@ def _source(
         [(parts, file.stat().st_size) for parts, file in zip(places, files, strict=True)]
     )
     fingerprint = hashlib.sha256(listing.encode()).hexdigest()
-    return Source(kind, form, spool.decoder(kind, examples), classes, fingerprint)
+
+    def digest() -> str:
+        digests = cache.results(_file_digest, "digest", files, "Comparing")
+        return hashlib.sha256(b"".join(each.tobytes() for each in digests)).hexdigest()
+
+    return Source(kind, form, spool.decoder(kind, examples), classes, fingerprint, digest, split)
+
+
+def _file_digest(file: Path) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(sha256(file)), np.uint8)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kerasgen import progress
-from kerasgen.files import cache_folder
+from kerasgen.files import cache_folder, explained_cache_errors
 
 _LARGEST_OWN_SIZE, _USUAL_SIZE = 64, 32
 
@@ -27,20 +27,26 @@ def decoder(kind: str, examples: Callable[[Any], Iterable[np.ndarray]]) -> Calla
     """`Source.decode`, from a function that yields each example in a given form."""
 
     @functools.lru_cache(1)
-    def decode(form: Any, count: int | None = None) -> Any:
+    def decode_once(form: Any, count: int | None) -> Any:
+        return on_disk(itertools.islice(examples(form), count), is_ragged=kind != "images")
+
+    return lambda form, count=None: decode_once(form, count)
+
+
+def on_disk(examples: Iterable[np.ndarray], is_ragged: bool = False) -> Any:
+    """The `examples` as one array or, if their lengths differ, as a list."""
+    with explained_cache_errors():
         cache_folder().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:  # /tmp may itself be memory.
             sizes = []
-            for example in itertools.islice(examples(form), count):
+            for example in examples:
                 file.write(example.tobytes())
                 sizes.append(example.size)
             file.flush()
             values = np.asarray(np.memmap(file, example.dtype, "r"))
-        if kind == "images":
-            return values.reshape(-1, *example.shape)
+    if is_ragged:
         return np.split(values, np.cumsum(sizes)[:-1])
-
-    return decode
+    return values.reshape(-1, *example.shape)
 
 
 def shuffled(count: int) -> np.ndarray:

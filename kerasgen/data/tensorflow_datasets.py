@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from kerasgen import audio, images
-from kerasgen.data import spool
+from kerasgen.checks import require_extra
+from kerasgen.data import splits, spool
 from kerasgen.source import Classes, Source, classes_of, from_features
 
 
@@ -16,12 +17,18 @@ def tfds(name: str, split: str = "train", **options: Any) -> Source:
 
     `options` go to `tensorflow_datasets.load`.
     """
+    require_extra("tfds", "tensorflow_datasets")
     import tensorflow_datasets as library
 
+    # A source has one fixed order, which also keeps the passes over data and labels in step.
+    options["shuffle_files"] = False
     try:
-        dataset, info = library.load(name, split=split, with_info=True, **options)
+        parts, info = library.load(name, with_info=True, **options)
     except library.core.DatasetNotFoundError:
         raise ValueError(f"TensorFlow Datasets has no {name!r}. See its catalogue.") from None
+    if splits.split_named(split) == split:
+        split = splits.choose(parts, split, f"tfds:{name}")
+    dataset = parts[split] if split in parts else library.load(name, split=split, **options)
     feature, *label = from_features(dict(info.features.items()))
     is_audio = isinstance(feature, library.features.Audio)
 
@@ -40,11 +47,10 @@ def tfds(name: str, split: str = "train", **options: Any) -> Source:
     def classes() -> Classes | None:
         return classes_of(list(column(1)), getattr(label[0], "names", None)) if label else None
 
-    fingerprint = f"{info.full_name} {split}"
     if is_audio:
-        return Source(
-            "audio", feature.sample_rate, spool.decoder("audio", examples), classes, fingerprint
-        )
-    size = spool.default_size([tuple(side or 2**31 for side in feature.shape[:2])])
-    form = (*size, feature.shape[2] or 3)
-    return Source("images", form, spool.decoder("images", examples), classes, fingerprint)
+        kind, form = "audio", feature.sample_rate
+    else:
+        size = spool.default_size([tuple(side or 2**31 for side in feature.shape[:2])])
+        kind, form = "images", (*size, feature.shape[2] or 3)
+    decode = spool.decoder(kind, examples)
+    return Source(kind, form, decode, classes, f"{info.full_name} {split}", split=split)

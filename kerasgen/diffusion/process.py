@@ -11,7 +11,7 @@ from keras import ops
 from kerasgen.backend import Tensor
 from kerasgen.diffusion import schedules
 
-Prediction: TypeAlias = Literal["noise", "velocity"]
+Prediction: TypeAlias = Literal["noise", "velocity", "clean"]
 
 
 class Level(NamedTuple):
@@ -45,12 +45,16 @@ def add_noise(clean: Tensor, epsilon: Tensor, level: Level) -> Tensor:
 
 
 def target(prediction: Prediction, clean: Tensor, epsilon: Tensor, level: Level) -> Tensor:
-    """What the network should output: epsilon, or the velocity of Salimans and Ho 2022."""
+    """What the network should output: epsilon, x_0, or the velocity of Salimans and Ho 2022."""
+    if prediction == "clean":
+        return clean
     return epsilon if prediction == "noise" else level.signal * epsilon - level.noise * clean
 
 
 def estimate_clean(prediction: Prediction, output: Tensor, noisy: Tensor, level: Level) -> Tensor:
     """The x_0 that a network's `output` implies."""
+    if prediction == "clean":
+        return output
     if prediction == "noise":
         return (noisy - level.noise * output) / level.signal
     return level.signal * noisy - level.noise * output
@@ -58,4 +62,6 @@ def estimate_clean(prediction: Prediction, output: Tensor, noisy: Tensor, level:
 
 def estimate_noise(prediction: Prediction, output: Tensor, noisy: Tensor, level: Level) -> Tensor:
     """The epsilon that a network's `output` implies."""
+    if prediction == "clean":
+        return (noisy - level.signal * output) / level.noise
     return output if prediction == "noise" else level.noise * noisy + level.signal * output

@@ -16,7 +16,8 @@ from kerasgen.diffusion import schedules
 from kerasgen.diffusion.process import Level
 
 SAMPLERS = ("dpm++", "ddim", "ddpm")
-SPACINGS = ("trailing", "leading", "quadratic")
+SPACINGS = ("trailing", "leading", "linspace", "quadratic")
+_MOST_REPEATS = 1000
 
 
 class Plan(NamedTuple):
@@ -71,14 +72,16 @@ def advance(
 def visited_steps(total: int, count: int, spacing: str) -> np.ndarray:
     """`count` of the steps 0 ... `total` - 1, strictly falling.
 
-    "trailing" spreads them evenly down from the last, and "leading" up from the first.
-    "quadratic" crowds them towards the clean end, where the path curves most.
+    "trailing" spreads them evenly down from the last, "leading" up from the first, and "linspace"
+    from end to end. "quadratic" crowds them towards the clean end, where the path curves most.
     """
     require_integer("steps", count, 1, total)
     require_choice("spacing", spacing, SPACINGS)
     rank = np.arange(count, 0, -1)
     if spacing == "trailing":
         return np.round(rank * total / count).astype(int) - 1
+    if spacing == "linspace":
+        return np.linspace(total - 1, 0, count).round().astype(int)
     if spacing == "leading":
         return (rank - 1) * (total // count)
     return rank - 1 + np.round((total - count) * (rank / count) ** 2).astype(int)
@@ -161,5 +164,7 @@ def with_repeats(plan: Plan, alpha_bar: np.ndarray, repeats: int) -> Plan:
         estimate=down.estimate * np.sqrt(kept),
         fresh_noise=np.sqrt(kept * down.fresh_noise**2 + 1 - kept),
     )
-    visits = np.stack([*[back] * (require_integer("repeats", repeats, 1) - 1), plan], axis=-1)
+    visits = np.stack(
+        [*[back] * (require_integer("repeats", repeats, 1, _MOST_REPEATS) - 1), plan], axis=-1
+    )
     return Plan(*visits.reshape(len(plan), -1).astype(np.float32))

@@ -8,16 +8,15 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kerasgen import backend
-from kerasgen.checks import require_choice
+from kerasgen.checks import require_choice, require_extra
 from kerasgen.export import trials
-from kerasgen.files import PathLike, require_new_folder
+from kerasgen.files import PathLike, require_new_folder, scratch_folder
 from kerasgen.models.pixel_model import PixelModel
 from kerasgen.models.vqvae import VQVAE
 
@@ -36,6 +35,8 @@ def export(
     for name in settings:
         require_choice("setting", name, model.settings)
     targets = _targets(model, Path(path).resolve(), format)
+    if format == "onnx":
+        require_extra("onnx", "tf2onnx", "onnxruntime")
     expected = trials.run_live(model, settings, coder_only="encode" in targets)
     if backend.NAME == "tensorflow":
         from kerasgen.export.writing import write
@@ -70,10 +71,10 @@ def _targets(model: Any, path: Path, format: str) -> dict[str, Path]:
     return targets
 
 
-def _write_in_subprocess(model: Any, job: dict[str, Any], expected: dict[str, np.ndarray]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
+def _write_in_subprocess(model: Any, job: dict[str, Any], expected: dict[str, Any]) -> None:
+    with scratch_folder() as folder:
         model.save(Path(folder, "model.keras"))
-        np.savez(Path(folder, "expected.npz"), allow_pickle=False, **expected)
+        np.savez(Path(folder, "expected.npz"), **expected)
         text = json.dumps(job, default=lambda x: str(x) if isinstance(x, Path) else x.tolist())
         Path(folder, "job.json").write_text(text)
         process = subprocess.run(

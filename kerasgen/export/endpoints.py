@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from kerasgen import noise
@@ -100,7 +101,7 @@ def _generator(model: Any, settings: dict[str, Any]) -> Any:
 def _log_prob(model: PixelModel, _: dict[str, Any]) -> Any:
     def log_prob(images: Tensor, labels: Tensor = None) -> dict[str, Tensor]:
         labels = _checked_labels(model, labels, tf.shape(images)[0])
-        values = model.log_prob_function()(model.from_output(tf.cast(images, tf.float32)), labels)
+        values = model.log_prob_function()(tf.cast(images, tf.float32), labels)
         return {"log_prob": tf.reduce_sum(values, axis=(1, 2, 3))}
 
     return _endpoint(log_prob, _image_input(model), *_label_input(model))
@@ -108,7 +109,7 @@ def _log_prob(model: PixelModel, _: dict[str, Any]) -> Any:
 
 def _encoder(model: VQVAE, _: dict[str, Any]) -> Any:
     def encode(images: Tensor) -> dict[str, Tensor]:
-        return {"codes": model.encoding_function()(model.from_output(tf.cast(images, tf.float32)))}
+        return {"codes": model.encoding_function()(tf.cast(images, tf.float32))}
 
     return _endpoint(encode, _image_input(model))
 
@@ -122,7 +123,7 @@ def _decoder(model: VQVAE, _: dict[str, Any]) -> Any:
 
 
 def _image_input(model: Any) -> tf.TensorSpec:
-    return tf.TensorSpec((None, *model.image_shape), model.output_dtype, name="images")
+    return tf.TensorSpec((None, *model.image_shape), model.space.dtype, name="images")
 
 
 def _label_input(model: Any) -> list[tf.TensorSpec]:
@@ -149,4 +150,8 @@ def _output(model: Any, values: Tensor) -> dict[str, Tensor]:
     values = tf.debugging.check_numerics(values, "Generation gave NaN or infinite values")
     if model.data_kind == "audio":
         return {"audio": tf.clip_by_value(values, -1, 1)}
-    return {"images": tf.saturate_cast(tf.round(values), model.output_dtype)}
+    space = model.space
+    values = tf.minimum(tf.maximum(values, np.float32(space.low)), np.float32(space.high))
+    return {
+        "images": values if space.dtype == "float32" else tf.cast(tf.round(values), space.dtype)
+    }

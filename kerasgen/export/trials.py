@@ -11,7 +11,7 @@ from kerasgen.models.vqvae import VQVAE
 MAIN = "serving_default"
 _SEED = np.int32(0)
 _FRAMES = 24
-_DECIBELS, _GREY_LEVELS, _IDENTICAL_SHARE = 30, 1, 0.8
+_DECIBELS, _IDENTICAL_SHARE = 30, 0.8
 
 
 def run_live(model: Any, settings: Mapping[str, Any], coder_only: bool) -> dict[str, np.ndarray]:
@@ -35,13 +35,11 @@ def run_live(model: Any, settings: Mapping[str, Any], coder_only: bool) -> dict[
         made = model.sample(count, labels=labels, seed=_SEED, **settings)
         record(MAIN, made, count=count, labels=labels, seed=_SEED)
     if isinstance(model, PixelModel):
-        record(
-            "log_prob", model.log_prob(model.from_output(made), labels), images=made, labels=labels
-        )
+        record("log_prob", model.log_prob(made, labels), images=made, labels=labels)
     if isinstance(model, VQVAE):
         codes = random.integers(model.num_codes, size=(count, *model.code_shape), dtype=np.int32)
         images = record("decode", model.decode(codes), codes=codes)
-        record("encode", model.encode(model.from_output(images)), images=images)
+        record("encode", model.encode(images), images=images)
     return found
 
 
@@ -76,8 +74,9 @@ def _agree(model: Any, endpoint: str, made: np.ndarray, expected: np.ndarray) ->
     if model.is_vocoder and endpoint == MAIN:  # Even a vowel's phase can tip now and then.
         allowed = np.sum(np.square(expected), axis=1) * 10 ** (-_DECIBELS / 10)
         return bool(np.mean(np.sum(error**2, axis=1) <= allowed) > 0.5)
-    if made.dtype.kind == "f":
+    if made.dtype.kind == "f" and made.ndim < 4:
         return bool(np.sum(error**2) <= np.sum(np.square(expected)) * 10 ** (-_DECIBELS / 10))
     if endpoint == "encode":  # Rounding may tip a near tie between two codes.
         return bool(np.mean(error == 0) >= _IDENTICAL_SHARE)
-    return bool(np.mean(error.max(axis=(1, 2, 3)) <= _GREY_LEVELS) >= _IDENTICAL_SHARE)
+    grey_level = model.space.span / 255 if made.dtype.kind == "f" else 1
+    return bool(np.mean(np.all(error <= grey_level, axis=(1, 2, 3))) >= _IDENTICAL_SHARE)

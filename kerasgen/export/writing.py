@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kerasgen.backend import true_float32
 from kerasgen.export import endpoints, trials
 from kerasgen.files import atomic
 
@@ -34,7 +35,8 @@ def write(
             else:
                 calls = _write_saved_model(model, settings, scratch)
             for endpoint, call in calls.items():
-                trials.check(model, endpoint, call, live)
+                with true_float32():  # As the live model generates.
+                    trials.check(model, endpoint, call, live)
 
 
 def _write_saved_model(model: Any, settings: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A convolution that sees only earlier pixels and colours (van den Oord et al. 2016, Fig. 2)."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,10 +63,15 @@ class MaskedConv2D(keras.layers.Layer):
         self.bias = self.add_weight((self.filters,), "zeros", name="bias")
         self.input_colours = colour_groups(input_shape[-1], self.colours)
         self.output_colours = colour_groups(self.filters, self.colours, self.parts)
-        self.allowed = np.ones(shape, bool)
-        self.allowed[-1, side + 1 :] = False
+
+    @functools.cached_property
+    def allowed(self) -> np.ndarray:
+        """The mask. It is as large as the kernel, so it waits until the layer is used."""
+        allowed, side = np.ones(self.kernel.shape, bool), self.kernel_size[1] // 2
+        allowed[-1, side + 1 :] = False
         sees = np.less if self.mask == "A" else np.less_equal
-        self.allowed[-1, side] = sees(self.input_colours[:, None], self.output_colours)
+        allowed[-1, side] = sees(self.input_colours[:, None], self.output_colours)
+        return allowed
 
     def masked_kernel(self) -> Tensor:
         kernel = ops.convert_to_tensor(self.kernel)

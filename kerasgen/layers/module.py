@@ -67,6 +67,12 @@ def is_label_table(name: str) -> bool:
     return name.endswith("-labels/embeddings")
 
 
-def weight_name(variable: keras.Variable) -> str:
-    """A weight's lasting name, such as "network-stack-stem/kernel"."""
-    return "/".join(variable.path.split("/")[-2:])
+def named_weights(network: keras.Layer) -> dict[str, keras.Variable]:
+    """Each weight by a lasting name, such as "network-stack-stem/kernel".
+
+    The layers of other networks may share a name or get a new one on loading, so there a weight
+    goes by its place.
+    """
+    if not isinstance(network, Module):
+        return {f"network/{i}": weight for i, weight in enumerate(network.weights)}
+    return {"/".join(weight.path.split("/")[-2:]): weight for weight in network.weights}

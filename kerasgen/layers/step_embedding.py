@@ -6,6 +6,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import silu
 from kerasgen.layers.module import Module
 
 
@@ -17,7 +18,7 @@ class StepEmbedding(Module):
     ) -> None:
         super().__init__(name)
         self.features = features
-        self.first = self.dense("first", feature_width, width, activation="silu")
+        self.first = self.dense("first", feature_width, width, activation=silu)
         self.second = self.dense("second", width, width)
 
     def call(self, t: Tensor) -> Tensor:

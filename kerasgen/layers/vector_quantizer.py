@@ -8,7 +8,7 @@ from keras import ops
 from kerasgen import noise
 from kerasgen.backend import Tensor, replicas
 from kerasgen.backend.kernels import affine, argmax
-from kerasgen.checks import require_choice, require_integer, require_number
+from kerasgen.checks import MOST_ENTRIES, require_choice, require_integer, require_number
 
 _BLOCK = 512  # Distances are held for this many codes at a time.
 # Recent use, as a share of an even split: a code dies below one, and restarts at the other.
@@ -49,7 +49,7 @@ class VectorQuantizer(keras.layers.Layer):
         require_choice("update", update, ("ema", "gradient"))
         if not 0 <= decay < 1:
             raise ValueError(f"`decay` is {decay}. Expected a number from 0 up to, but not, 1.")
-        self.num_codes = require_integer("num_codes", num_codes, 2)
+        self.num_codes = require_integer("num_codes", num_codes, 2, MOST_ENTRIES)
         self.commitment = require_number("commitment", commitment, 0)
         self.update, self.decay = update, decay
         self.revive, self.return_indices = revive, return_indices

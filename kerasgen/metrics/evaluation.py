@@ -7,7 +7,6 @@ import numpy as np
 
 from kerasgen import audio, images, progress
 from kerasgen import data as sources
-from kerasgen.backend import to_numpy
 from kerasgen.checks import require_integer
 from kerasgen.metrics import speech
 from kerasgen.metrics.distances import Features
@@ -22,21 +21,41 @@ _SCORED_SECONDS = 20  # PESQ's library cannot take recordings of many sentences.
 _STRETCHES = 8
 
 
+class Scores(dict[str, float]):
+    """Figures by name. `split` names the part of the data that was scored, if it has parts."""
+
+    split: str | None = None
+
+
 def evaluate(
-    model: Any, data: Any, count: int = 256, *, features: Features | None = None, seed: int = 0
-) -> dict[str, float]:
+    model: Any,
+    data: Any,
+    count: int = 256,
+    *,
+    split: str = "test",
+    features: Features | None = None,
+    seed: int = 0,
+) -> Scores:
     """Score a model on held-out data.
 
     Args:
         model: Of any family.
-        data: Anything that `data.load` opens. Of a data set with parts, "test" is taken.
+        data: Anything that `data.load` opens.
         count: The most examples to use, and so the number of samples to compare them with.
+        split: "test", "validation" or "train", of data that has parts. Validation data stands in
+            for missing test data.
         features: For the distances between samples and data. By default a small version of
             the image or of the spectrogram, which needs no download and sees only coarse faults.
         seed: Of the samples.
     """
-    source = sources.load(data, model.data_kind, "test").first(require_integer("count", count, 1))
+    source = sources.load(data, model.data_kind, split).first(require_integer("count", count, 1))
     x, y = model.examples_from(source)
+    scores = Scores(_figures(model, x, y, features, seed))
+    scores.split = source.split
+    return scores
+
+
+def _figures(model: Any, x: Any, y: Any, features: Features | None, seed: int) -> dict[str, float]:
     count = len(x)
     figures: dict[str, float] = {"examples": count}
     if model.is_vocoder:
@@ -45,9 +64,11 @@ def evaluate(
         real = np.stack([np.pad(c, (0, model.length))[: model.length] for c in x])
         features = features or coarse_spectrogram(model.sample_rate)
     else:
-        real = model.to_output(model.to_pixels(to_numpy(model.to_unit(model.as_images(x)))))
+        real = model.space.finished(model.space.checked(x))
         figures |= _image_figures(model, x, y, real, seed)
-        features = features or Features("8 x 8 pixels", _thumbnails)
+        features = features or Features(
+            "8 x 8 pixels", lambda x: _thumbnails(model.space.as_bytes(x))
+        )
     if count < 2 or (isinstance(model, VQVAE) and not model.has_prior):
         return figures
     return figures | features.distances(real, model.sample(count, labels=y, seed=seed))
@@ -86,7 +107,7 @@ def likelihood_figures(model: PixelModel, x: Any, y: Any) -> dict[str, float]:
 def autoencoder_figures(model: VQVAE, x: Any, y: Any, real: np.ndarray) -> dict[str, float]:
     codes = model.encode(x)
     figures = {
-        "PSNR": psnr(real, model.decode(codes)),
+        "PSNR": psnr(model.space.to_unit(real), model.space.to_unit(model.decode(codes)), 2),
         "codebook usage": codebook_usage(codes, model.num_codes),
     }
     if model.has_prior:
@@ -102,4 +123,9 @@ def _vocoder_figures(model: DiffWave, clips: list[np.ndarray], seed: int) -> dic
         distance = speech.mel_distance(real, made, model.mel_recipe)
         rows.append((distance, speech.pesq(real, made, rate), speech.stoi(real, made, rate)))
     columns = zip(("mel distance", "PESQ", "STOI"), np.transpose(rows), strict=True)
-    return {name: float(np.nanmean(v)) for name, v in columns if not np.isnan(v).all()}
+    figures = {}
+    for name, values in columns:  # A clip may be too short or too quiet for a figure.
+        if len(scored := values[~np.isnan(values)]):
+            figures[name] = float(scored.mean())
+        figures[f"{name} examples"] = len(scored)
+    return figures

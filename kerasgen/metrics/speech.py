@@ -7,6 +7,7 @@ import numpy as np
 
 from kerasgen import audio
 from kerasgen.audio.waves import as_waves
+from kerasgen.checks import require_extra
 
 _RATE = 16_000
 
@@ -19,6 +20,7 @@ def mel_distance(real: Any, made: Any, recipe: audio.MelRecipe) -> float:
 
 def pesq(real: Any, made: Any, sample_rate: int) -> float:
     """Wide-band PESQ (ITU-T P.862.2), from 1 to 4.64. NaN if `real` is too short or silent."""
+    require_extra("eval", "pesq")
     import pesq as library
 
     try:
@@ -31,6 +33,7 @@ def pesq(real: Any, made: Any, sample_rate: int) -> float:
 
 def stoi(real: Any, made: Any, sample_rate: int) -> float:
     """Short-time objective intelligibility, up to 1. NaN with under about 0.4 s of speech."""
+    require_extra("eval", "pystoi")
     import pystoi
 
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
@@ -44,6 +47,7 @@ def stoi(real: Any, made: Any, sample_rate: int) -> float:
 
 def dnsmos(made: Any, sample_rate: int) -> tuple[float, float]:
     """The opinion scores that DNSMOS predicts, from 1 to 5: P.835 overall, and P.808."""
+    require_extra("eval", "speechmos")
     from speechmos import dnsmos as library
 
     scores = library.run(np.clip(audio.resample(made, sample_rate, _RATE), -1, 1), _RATE)

@@ -1,8 +1,7 @@
 """What every family shares: the training step, weight averaging and compiled generation."""
 
 import functools
-import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -14,9 +13,12 @@ from keras import ops
 from kerasgen import backend, noise, optimizers
 from kerasgen.backend import Tensor, replicas
 from kerasgen.backend.kernels import blend
+from kerasgen.batches import StepBatches
+from kerasgen.data import datasets
+from kerasgen.data.datasets import is_array, unpack, unpack_validation
 from kerasgen.files import PathLike, atomic
-from kerasgen.layers.module import weight_name
-from kerasgen.source import Source, from_features
+from kerasgen.layers.module import named_weights
+from kerasgen.source import Source
 
 _AVERAGE_DECAY = 0.999
 _COMPILED_FUNCTIONS_KEPT = 32
@@ -39,6 +41,7 @@ class GenerativeModel(keras.Model):
 
     Args:
         seed: Fixes the noise and the order of the data in training.
+        origin: The "license" and the "credit" of weights that these derive from, for the card.
     """
 
     # XLA fuses the many small operations of most families. Large convolutions run faster without.
@@ -47,8 +50,11 @@ class GenerativeModel(keras.Model):
     # The names of the arguments that tune generation, and that an export fixes.
     settings: tuple[str, ...] = ()
 
-    def __init__(self, seed: int = 0, **kwargs: Any) -> None:
+    other_arguments: tuple[str, ...] = ()  # Those that the constructor takes among `**kwargs`.
+
+    def __init__(self, seed: int = 0, origin: dict[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
+        self.origin = dict(origin or {})
         self.seed = int(noise.resolve_seed(seed))
         self._functions = _FunctionCache()
 
@@ -72,7 +78,7 @@ class GenerativeModel(keras.Model):
         self.averages = [
             self.add_weight(
                 weight.shape,
-                "zeros",
+                lambda *_, weight=weight, **__: ops.copy(ops.stop_gradient(weight.value)),
                 weight.dtype,
                 trainable=False,
                 autocast=False,
@@ -82,7 +88,6 @@ class GenerativeModel(keras.Model):
             for i, weight in enumerate(network.weights)
         ]
         self.loss_parts = [keras.metrics.Mean(name=name) for name in loss_names]
-        self.reset_average()
         self.built = True
 
     # What a family supplies.
@@ -108,6 +113,9 @@ class GenerativeModel(keras.Model):
     def examples_from(self, source: Source) -> tuple[Any, Any]:
         """The `x` and `y` for this model, from what `kerasgen.data` gives."""
         raise NotImplementedError
+
+    def measure(self, batches: Iterable[Any]) -> None:
+        """Take from the training data whatever the model has left open."""
 
     # Training.
 
@@ -166,6 +174,7 @@ class GenerativeModel(keras.Model):
             if not is_array(x) or not kwargs.get("shuffle", True):
                 raise ValueError("`augment` needs shuffled arrays. In a dataset, map it yourself.")
             options["augment"] = augment
+        self.measure([x] if is_array(x) and len(x) else datasets.data_to_measure(x))
         if validation_split and validation_data is None:
             (x, y, sample_weight), validation_data = _split(validation_split, x, y, sample_weight)
         if validation_data is not None:
@@ -207,14 +216,14 @@ class GenerativeModel(keras.Model):
                         f"per example: ({len(x)},)."
                     )
             with replicas.scope_of(self):
-                return self.array_arguments(x, y, sample_weight, options, training)
-        first = x[0] if isinstance(x, keras.utils.PyDataset) else next(iter(x))
+                options = self.array_arguments(x, y, sample_weight, options, training)
+            if isinstance(batches := options["x"], StepBatches):
+                options["x"] = backend.as_fit_input(batches)
+                if training:
+                    options["callbacks"] = [*(options.get("callbacks") or ()), batches.follower()]
+            return options
+        first, x = datasets.peeked(x)
         self.check_batch(*unpack(first)[:2])
-        # Drop a tf.data set's other features here: JAX and PyTorch cannot take its text.
-        if isinstance(first, dict) and hasattr(x, "element_spec"):
-            x = x.map(from_features)
-        if isinstance(x, Iterator):
-            x = (batch for batch in itertools.chain([first], x))
         return {"x": x, "y": y, "sample_weight": sample_weight, **options}
 
     def batch_stream(self, options: dict[str, Any], training: bool) -> dict[str, Any]:
@@ -290,8 +299,8 @@ class GenerativeModel(keras.Model):
 
     def weight_pairs(self) -> dict[str, tuple[keras.Variable, keras.Variable]]:
         """Each weight of the network and its average, by the weight's lasting name."""
-        pairs = zip(self.network.weights, self.averages, strict=True)
-        return {weight_name(weight): (weight, average) for weight, average in pairs}
+        pairs = zip(named_weights(self.network).items(), self.averages, strict=True)
+        return {name: (weight, average) for (name, weight), average in pairs}
 
     def generation_function(
         self, key: Hashable, function: Callable[..., Any]
@@ -308,7 +317,8 @@ class GenerativeModel(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         dtype = keras.dtype_policies.serialize(self.dtype_policy)
-        return {"name": self.name, "trainable": self.trainable, "dtype": dtype, "seed": self.seed}
+        config = {"name": self.name, "trainable": self.trainable, "dtype": dtype, "seed": self.seed}
+        return {**config, "origin": dict(self.origin)} if self.origin else config
 
     @classmethod
     def upgraded(cls, config: dict[str, Any]) -> dict[str, Any]:
@@ -356,20 +366,6 @@ class _FunctionCache:
         if len(self.functions) > _COMPILED_FUNCTIONS_KEPT:
             del self.functions[next(iter(self.functions))]
         return function
-
-
-def is_array(x: Any) -> bool:
-    return isinstance(x, list | tuple) or hasattr(x, "shape")
-
-
-def unpack(batch: Any) -> tuple[Any, Any, Any]:
-    batch = from_features(batch) if isinstance(batch, dict) else batch
-    return keras.utils.unpack_x_y_sample_weight(batch)
-
-
-def unpack_validation(data: Any) -> tuple[Any, Any, Any]:
-    """Only a tuple has parts: a list is the examples themselves."""
-    return unpack(data if isinstance(data, tuple) else (data,))
 
 
 def _mark(batch: Any) -> tuple[Batch, None, Tensor]:

@@ -9,7 +9,7 @@ import numpy as np
 from kerasgen import noise
 from kerasgen.audio.waves import as_waves
 from kerasgen.backend import Tensor
-from kerasgen.checks import require_integer, require_number
+from kerasgen.checks import require_count, require_integer, require_number
 from kerasgen.diffusion import process, samplers, schedules
 from kerasgen.models.diffusion_sampler import (
     Request,
@@ -43,7 +43,7 @@ class ClipGeneration(LabelledModel):
             labels: One label or `count`, by number or name. `None` draws them at random.
             **settings: `sampler`, `steps`, `guidance_scale` and `schedule`: see `sampling`.
         """
-        sampling, count = self.sampling(**settings), require_integer("count", count, 0)
+        sampling, count = self.sampling(**settings), require_count(count, self.sample_shape)
 
         def generate(key: noise.Key, labels: Tensor) -> Tensor:
             return sampling.result(Request(key, self.labels_or_random(key, labels)))
@@ -64,9 +64,9 @@ class ClipGeneration(LabelledModel):
         Args:
             noisy: `(samples,)` or `(batch, samples)`, of at most `length` samples.
             noise_level: The noise's root mean square. By default it is estimated, as white noise.
-            seed: As in `sample`. The default sampler, "ddim", draws no noise.
+            seed: As in `sample`. The default sampler draws no noise.
             labels: The clips' classes, if known.
-            **settings: As in `sample`.
+            **settings: As in `sample`. By default four unguided steps of "ddim".
         """
         clips, gain = self._as_clips(noisy), self.network.gain
         waves = np.atleast_2d(as_waves(noisy))
@@ -104,7 +104,7 @@ class ClipGeneration(LabelledModel):
             raise ValueError("`first` and `last` must each be one clip, (samples,).")
         t = self._step_at(_INTERPOLATION_LOG_SNR) if t is None else t
         kept = self._alpha_bars[require_integer("t", t, 0, len(self._alpha_bars) - 1)]
-        share = np.linspace(0, 1, require_integer("count", count, 0))[:, None]
+        share = np.linspace(0, 1, require_count(count, self.sample_shape))[:, None]
         seed = int(noise.resolve_seed(seed))
         epsilon = self.in_batches(self.sampling().start, 1, seed)
         level = process.Level(math.sqrt(kept), math.sqrt(1 - kept))

@@ -12,7 +12,13 @@ from keras import ops
 from kerasgen import noise as seeded
 from kerasgen import progress
 from kerasgen.backend import Tensor, to_numpy
-from kerasgen.checks import require_choice, require_integer, require_number
+from kerasgen.checks import (
+    MOST_ENTRIES,
+    require_choice,
+    require_count,
+    require_integer,
+    require_number,
+)
 from kerasgen.diffusion import bound, process, samplers, schedules
 from kerasgen.diffusion.fitted_solver import FittedSolver
 from kerasgen.models.base import Batch
@@ -50,10 +56,10 @@ class DDPM(ImageModel):
         num_classes: The number of labels, for a conditional model.
         schedule: "cosine", "linear", "su", or a list of variances.
         timesteps: T, the length of a named schedule.
-        prediction: What the network outputs: "velocity" or "noise".
+        prediction: What the network outputs: "velocity", "noise" or "clean".
         variance: Of an ancestral step: the posterior's, "small", or beta, "large".
         clip: Whether "ddim" and "ddpm" sampling keep each estimate of the image within range.
-        spacing: Which steps "ddim" and "ddpm" sampling visit: "trailing" or "leading".
+        spacing: Which steps "ddim" and "ddpm" sampling visit: "trailing", "leading" or "linspace".
         guidance_scale: The default strength of labels. 1 is none, and 0 ignores the label.
         solver: The config of a `FittedSolver` for these weights. Training discards it.
         network: A built Keras model to use in place of the U-Net. It maps `[x_t, t]`, or
@@ -63,6 +69,7 @@ class DDPM(ImageModel):
     """
 
     prefers_xla = False
+    other_arguments = tuple(field.name for field in dataclasses.fields(UNetConfig))
     settings = ("sampler", "steps", "guidance_scale", "spacing", "clip")
 
     def __init__(
@@ -81,15 +88,16 @@ class DDPM(ImageModel):
         network: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
-        fields = [field.name for field in dataclasses.fields(UNetConfig)]
-        unet = {name: kwargs.pop(name) for name in fields if name in kwargs}
+        unet = {name: kwargs.pop(name) for name in self.other_arguments if name in kwargs}
         super().__init__(image_shape, num_classes, **kwargs)
-        require_choice("prediction", prediction, ("velocity", "noise"))
+        require_choice("prediction", prediction, ("velocity", "noise", "clean"))
         require_choice("variance", variance, ("small", "large"))
         require_choice("spacing", spacing, samplers.SPACINGS)
         if isinstance(schedule, str):
             require_choice("schedule", schedule, schedules.NAMED)
-            self.betas = schedules.NAMED[schedule](require_integer("timesteps", timesteps, 1))
+            self.betas = schedules.NAMED[schedule](
+                require_integer("timesteps", timesteps, 1, MOST_ENTRIES)
+            )
         else:
             self.betas = np.array(schedule, np.float64)
         self.alpha_bars = schedules.alpha_bars(self.betas)
@@ -140,7 +148,7 @@ class DDPM(ImageModel):
         noise: Any = None,
         **settings: Any,
     ) -> np.ndarray:
-        """Generate uint8 images, `(count, height, width, channels)`.
+        """Generate images, `(count, height, width, channels)`.
 
         Args:
             count: How many. By default one, or as many as `noise` has.
@@ -154,15 +162,15 @@ class DDPM(ImageModel):
             if count not in (None, len(noise)):
                 raise ValueError(f"`noise` holds {len(noise)} images, not {count}. Drop the count.")
             count = len(noise)
-        count = require_integer("count", 1 if count is None else count, 0)
+        count = require_count(1 if count is None else count, self.image_shape)
         sampling = self.sampling(**settings)
 
         def generate(key: seeded.Key, labels: Tensor, start: Tensor) -> Tensor:
             request = Request(key, self.labels_or_random(key, labels))
-            return self.to_pixels(sampling.result(request, start))
+            return self.space.from_unit(sampling.result(request, start))
 
         labels = self.as_labels(labels, count)
-        return self.to_output(self.in_batches(generate, count, seed, labels, noise))
+        return self.space.finished(self.in_batches(generate, count, seed, labels, noise))
 
     def inpaint(
         self,
@@ -179,19 +187,19 @@ class DDPM(ImageModel):
         unchanged. By default it takes 10 ancestral steps with `repeats=8`; the repeats let the
         new pixels fit in with the known ones.
         """
-        images = self.as_images(images)
-        missing = self.as_mask(mask, len(images))
+        images = self.space.checked(images)
+        missing = self.space.checked_mask(mask, len(images))
         defaults = {"sampler": "ddpm", "steps": min(_INPAINTING_STEPS, self.timesteps)}
         settings = {"repeats": _INPAINTING_REPEATS, **defaults, **settings}
         sampling = self.sampling(**unguided_without(labels, settings))
 
         def generate(key: seeded.Key, labels: Tensor, images: Tensor, missing: Tensor) -> Tensor:
-            request = Request(key, labels, self.to_unit(images), missing)
-            return self.to_pixels(sampling.result(request))
+            request = Request(key, labels, self.space.to_unit(images), missing)
+            return self.space.from_unit(sampling.result(request))
 
         labels = self.labels_or_none(labels, len(images))
         filled = self.in_batches(generate, len(images), seed, labels, images, missing)
-        return self.keep_known(images, missing, self.to_output(filled))
+        return self.space.with_known(images, missing, self.space.finished(filled))
 
     def image_to_image(
         self, images: Any, t: int, *, seed: int | None = None, labels: Any = None, **settings: Any
@@ -203,10 +211,10 @@ class DDPM(ImageModel):
         start = self.add_noise(images, t, seed=seed)
 
         def generate(key: seeded.Key, labels: Tensor, start: Tensor) -> Tensor:
-            return self.to_pixels(sampling.result(Request(key, labels), start))
+            return self.space.from_unit(sampling.result(Request(key, labels), start))
 
         labels = self.labels_or_none(labels, len(start))
-        return self.to_output(self.in_batches(generate, len(start), seed, labels, start))
+        return self.space.finished(self.in_batches(generate, len(start), seed, labels, start))
 
     def interpolate(
         self,
@@ -228,7 +236,7 @@ class DDPM(ImageModel):
         first, last = (to_numpy(self.sampling().start(key)) for key in keys)
         cosine = np.vdot(first, last) / (np.linalg.norm(first) * np.linalg.norm(last))
         angle = math.acos(np.clip(cosine, -1 + 1e-6, 1 - 1e-6))
-        share = np.linspace(0, 1, require_integer("count", count, 0)).reshape(-1, 1, 1, 1)
+        share = np.linspace(0, 1, require_count(count, self.image_shape)).reshape(-1, 1, 1, 1)
         path = np.sin((1 - share) * angle) * first + np.sin(share * angle) * last
         path /= math.sin(angle)
         if labels is None and self.num_classes:
@@ -239,12 +247,14 @@ class DDPM(ImageModel):
     def trajectory(
         self, *, seed: int | None = None, labels: Any = None, **settings: Any
     ) -> np.ndarray:
-        """The start noise of `sample(1)` and its state after each step, as uint8 images."""
+        """The start noise of `sample(1)` and its state after each step, as images."""
         sampling = self.sampling(**settings)
         key = seeded.Key(seeded.resolve_seed(seed), np.zeros(1, np.int32))
         labels = self.labels_or_random(key, self.as_labels(labels, 1))
         states = sampling.states(Request(key, labels))
-        return self.to_output(self.to_pixels(np.concatenate([to_numpy(x) for x in states])))
+        return self.space.finished(
+            self.space.from_unit(np.concatenate([to_numpy(x) for x in states]))
+        )
 
     def sampling(
         self,
@@ -263,8 +273,8 @@ class DDPM(ImageModel):
                 setting at all, a model that has a fitted `solver` uses it, and others "dpm++".
             steps: From 1 to T. By default 12, 50 and T, in that order.
             guidance_scale: The strength of labels, if not the model's own.
-            spacing: "trailing", "leading" or "quadratic". By default the model's own, and
-                "trailing" for "dpm++".
+            spacing: "trailing", "leading", "linspace" or "quadratic". By default the model's own,
+                and "trailing" for "dpm++".
             clip: Keep each estimate within range. By default the model's own choice; "dpm++"
                 clips only under guidance, which is what pushes estimates out of range.
             repeats: Visit each step this often, noising back in between.
@@ -299,17 +309,19 @@ class DDPM(ImageModel):
 
     def sampling_function(self, **settings: Any) -> Callable[[seeded.Key, Tensor], Tensor]:
         sampling = self.sampling(**settings)
-        return lambda key, labels: self.to_pixels(sampling.traced_result(Request(key, labels)))
+        return lambda key, labels: self.space.from_unit(
+            sampling.traced_result(Request(key, labels))
+        )
 
     # The process and the network.
 
     def add_noise(self, images: Any, t: Any, seed: int | None = None) -> np.ndarray:
         """x_t for `images`, in [-1, 1] units. `t` is one step or one per image, from 0."""
-        images = self.as_images(images)
+        images = self.space.checked(images)
 
         def noised(key: seeded.Key, images: Tensor, t: Tensor) -> Tensor:
             epsilon = seeded.normal(key, START_STREAM, self.image_shape)
-            return process.add_noise(self.to_unit(images), epsilon, self._level(t))
+            return process.add_noise(self.space.to_unit(images), epsilon, self._level(t))
 
         run = self.generation_function("add_noise", noised)
         return self.in_batches(run, len(images), seed, images, self._as_steps(t, len(images)))
@@ -332,9 +344,9 @@ class DDPM(ImageModel):
         It takes T passes of the network. With fewer `steps`, the terms after the decoder's are
         sampled without bias, most densely where they are largest.
         """
-        images = self.as_images(images)
+        images = self.space.checked(images)
         random = np.random.default_rng(seeded.resolve_seed(seed).view(np.uint32))
-        clean = to_numpy(self.to_unit(images))
+        clean = to_numpy(self.space.to_unit(images))
         nats = bound.prior_term(self.betas, clean)
         terms = bound.terms_to_sum(self.timesteps, steps, random)
         for t, weight in progress.track(terms, "Scoring", len(terms)):
@@ -359,7 +371,7 @@ class DDPM(ImageModel):
 
     def objective(self, batch: Batch, key: seeded.Key, training: bool) -> dict[str, Tensor]:
         """The paper's Algorithm 1. Some labels are hidden, so that the model can be guided."""
-        clean, labels = self.to_unit(batch.data), self.batch_labels(batch.labels)
+        clean, labels = self.space.to_unit(batch.data), self.batch_labels(batch.labels)
         labels = hide_some(labels, self.num_classes, key) if training else labels
         t = ops.floor(seeded.spread_uniform(key, _STEP_STREAM) * self.timesteps)
         epsilon, level = seeded.normal(key, _NOISE_STREAM, self.image_shape), self._level(t)

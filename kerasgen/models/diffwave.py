@@ -11,13 +11,21 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.audio.mel import MelRecipe, RecipeLike, resolve_recipe
+from kerasgen.audio.mel_checks import oriented
 from kerasgen.audio.waves import as_clips, as_waves, to_float
-from kerasgen.backend import Tensor, to_numpy
+from kerasgen.backend import Tensor
 from kerasgen.backend.kernels import pad
 from kerasgen.batches import Crops, PairedCrops
-from kerasgen.checks import require_choice, require_integer, require_number
+from kerasgen.checks import (
+    MOST_FEATURES,
+    MOST_LAYERS,
+    require_choice,
+    require_integer,
+    require_number,
+)
+from kerasgen.data.datasets import is_array, unpack_validation
 from kerasgen.diffusion import process
-from kerasgen.models.base import Batch, is_array, unpack_validation
+from kerasgen.models.base import Batch
 from kerasgen.models.clip_generation import ClipGeneration
 from kerasgen.models.diffusion_sampler import hide_some
 from kerasgen.models.sampler_loss import error_of_samples
@@ -32,6 +40,8 @@ _VOCODER_SIZES = {"fast": (48, 4, 5), "base": (64, 30, 10), "large": (128, 30, 1
 # Channels, and cycles of dilations.
 _CLIP_SIZES = {"fast": (128, 2), "base": (64, 3), "large": (256, 3)}
 _STEP_STREAM, _NOISE_STREAM, _FIRST_SMOOTHING_STREAM = 0, 1, 100
+_MOST = {"channels": MOST_FEATURES, "num_blocks": MOST_LAYERS, "dilation_cycle": 24}
+_MOST_RATE, _MOST_LENGTH = 384_000, 2**24
 _VOCODER_VERSION = 2  # Of its stored config.
 _SHORTEST_EXAMPLE = 8  # In frames.
 _SPARE_FRAMES = 4  # Toolkits pad in different ways, so a mel and its audio may differ by this.
@@ -116,7 +126,7 @@ class DiffWave(Vocoding, ClipGeneration):
             )
         self.sampler_loss = require_number("sampler_loss", sampler_loss, 0)
         if sample_rate is not None:
-            sample_rate = require_integer("sample_rate", sample_rate, 1)
+            sample_rate = require_integer("sample_rate", sample_rate, 1, _MOST_RATE)
         self.architecture, self.variant = architecture, variant
         self.guidance_scale = require_number("guidance_scale", guidance_scale)
         if self.is_vocoder:
@@ -126,7 +136,9 @@ class DiffWave(Vocoding, ClipGeneration):
         elif mel_recipe is None:
             self.sample_rate = sample_rate or MelRecipe.sample_rate
             self.length = (
-                self.sample_rate if length is None else require_integer("length", length, 1)
+                self.sample_rate
+                if length is None
+                else require_integer("length", length, 1, _MOST_LENGTH)
             )
             self.sample_shape = (self.length,)
             self.settings = ("sampler", "steps", "guidance_scale", "schedule")
@@ -152,7 +164,7 @@ class DiffWave(Vocoding, ClipGeneration):
             default = (width, cycles * usual, usual)
         given = {"channels": channels, "num_blocks": num_blocks, "dilation_cycle": cycle}
         self.channels, self.num_blocks, self.dilation_cycle = (
-            require_integer(name, own if size is None else size, 1)
+            require_integer(name, own if size is None else size, 1, _MOST[name])
             for (name, size), own in zip(given.items(), default, strict=True)
         )
 
@@ -285,6 +297,7 @@ class DiffWave(Vocoding, ClipGeneration):
 
     def check_batch(self, data: Any, labels: Any) -> None:
         if not self.length and len(data.shape) == 3 and labels is not None:
+            self.translation(None).checked(data[0])  # A dataset's axes cannot be swapped for it.
             self._as_pairs(data, labels)
             data = labels
         waves = as_waves(data)
@@ -323,13 +336,14 @@ class DiffWave(Vocoding, ClipGeneration):
     def _as_pairs(
         self, mels: Any, waves: Any, recipe: RecipeLike | None = None
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        if to_numpy(mels[0]).ndim != 2 or len(mels) != len(waves):
+        if np.ndim(mels[0]) < 2 or len(mels) != len(waves):
             raise ValueError(
                 "A vocoder trains on audio alone, or on as many mels as clips: `fit(mels, clips)`. "
                 "For labels, make a model with `num_classes`."
             )
         translation = self.translation(recipe)
-        pairs = map(translation.pair, map(translation.checked, mels), as_clips(waves))
+        mels = (translation.checked(oriented(mel, translation.source.bands)) for mel in mels)
+        pairs = map(translation.pair, mels, as_clips(waves))
         mels, clips = map(list, zip(*pairs, strict=True))
         for i, (mel, clip) in enumerate(zip(mels, clips, strict=True)):
             if abs(len(mel) - len(clip) / self.hop) > _SPARE_FRAMES:

@@ -8,7 +8,7 @@ from keras import ops
 
 from kerasgen import noise, progress
 from kerasgen.backend import Tensor, to_numpy
-from kerasgen.checks import require_finite, require_integer
+from kerasgen.checks import MOST_ENTRIES, require_finite, require_integer
 from kerasgen.models.base import GenerativeModel
 from kerasgen.source import Source
 
@@ -36,7 +36,7 @@ class LabelledModel(GenerativeModel):
         if class_names is not None and num_classes is None:
             num_classes = len(class_names)
         if num_classes is not None:
-            num_classes = require_integer("num_classes", num_classes, 1)
+            num_classes = require_integer("num_classes", num_classes, 1, MOST_ENTRIES)
         if class_names is not None and len(set(class_names)) != num_classes:
             raise ValueError(f"`class_names` must hold {num_classes} different names.")
         self.num_classes = num_classes

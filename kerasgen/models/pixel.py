@@ -114,7 +114,7 @@ class MultiScalePixelRNN(PixelModel):
     ) -> np.ndarray:
         """Draw full-size images whose every `factor`-th pixel is that of `small_images`."""
         height, width, channels = self.image_shape
-        small = self.as_images(
+        small = self.space.checked(
             small_images, (-(-height // self.factor), -(-width // self.factor), channels)
         )
         large = small.repeat(self.factor, axis=1).repeat(self.factor, axis=2)[:, :height, :width]

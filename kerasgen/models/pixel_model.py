@@ -9,14 +9,22 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor
-from kerasgen.checks import require_integer, require_number
+from kerasgen.checks import (
+    MOST_ENTRIES,
+    MOST_FEATURES,
+    MOST_LAYERS,
+    require_count,
+    require_integer,
+    require_number,
+)
 from kerasgen.models.base import Batch
 from kerasgen.models.image_model import ImageModel
+from kerasgen.models.spaces import Codes
 from kerasgen.networks.pixel_cache import CachedSampler, Canvas
 from kerasgen.networks.pixel_outputs import LogisticMixture, Softmax
 from kerasgen.networks.pixel_stacks import PixelSpec
 
-_DRAW_STREAM = 0
+_DRAW_STREAM, _CLASS_STREAM = 0, 1
 _COLDEST = 1e-4  # Stands in for a temperature of zero.
 
 
@@ -58,28 +66,32 @@ class PixelModel(ImageModel):
         temperature: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        levels = require_integer("levels", levels, 2)
+        levels = require_integer("levels", levels, 2, MOST_ENTRIES)
         categorical = levels > 256 if categorical is None else categorical
         if mixtures:
-            mixtures = require_integer("mixtures", mixtures, 1)
+            mixtures = require_integer("mixtures", mixtures, 1, MOST_LAYERS)
         if categorical and mixtures:
             raise ValueError("Codes have no order for a mixture to use. Drop `mixtures`.")
-        if categorical:
-            kwargs["value_range"] = (0, levels - 1)
         super().__init__(image_shape, num_classes, **kwargs)
+        if categorical:
+            self.space = Codes(self.image_shape, 0, levels - 1)
         self.levels, self.mixtures, self.categorical = levels, mixtures, categorical
         self.temperature = require_number("temperature", temperature, 0)
         self.trains_with_xla = not categorical  # On grids of codes it is 2.4 times slower.
-        self.range_slack = 0.0 if categorical else self.range_slack
         colours = self.image_shape[-1]
         self.spec = PixelSpec(
             colours,
             LogisticMixture(levels, mixtures) if mixtures else Softmax(levels),
             categorical,
             self.num_classes,
-            require_integer("width", self.default_size[0] if width is None else width, colours),
             require_integer(
-                "num_layers", self.default_size[1] if num_layers is None else num_layers, 1
+                "width", self.default_size[0] if width is None else width, colours, MOST_FEATURES
+            ),
+            require_integer(
+                "num_layers",
+                self.default_size[1] if num_layers is None else num_layers,
+                1,
+                MOST_LAYERS,
             ),
         )
 
@@ -116,7 +128,7 @@ class PixelModel(ImageModel):
         return self.generation_function("log_prob", self.value_log_probs)
 
     def _value_log_probs(self, images: Any, labels: Any) -> np.ndarray:
-        images = self.as_images(images)
+        images = self.space.checked(images)
         run = self.log_prob_function()
         labels = self.required_labels(labels, len(images))
         return self.in_batches(lambda _, *batch: run(*batch), len(images), 0, images, labels)
@@ -144,7 +156,7 @@ class PixelModel(ImageModel):
         temperature: float | None = None,
         cached: bool = True,
     ) -> np.ndarray:
-        """Generate uint8 images, `(count, height, width, channels)`.
+        """Generate images, `(count, height, width, channels)`.
 
         Args:
             count: How many.
@@ -154,7 +166,7 @@ class PixelModel(ImageModel):
                 default the model's own.
             cached: `False` runs the textbook loop of one full pass per value, as a reference.
         """
-        shape = (require_integer("count", count, 0), *self.image_shape)
+        shape = (require_count(count, self.image_shape), *self.image_shape)
         blank = np.broadcast_to(np.float32(0), shape)
         missing = np.broadcast_to(True, (*shape[:3], 1))
         return self._complete(blank, missing, seed, labels, temperature, cached)
@@ -171,13 +183,46 @@ class PixelModel(ImageModel):
         """Redraw the pixels where `mask`, `(height, width)` or one per image, is True.
 
         A pixel is drawn given only those before it, so known pixels below or to the right of a
-        hole do not shape it. A conditional model without `labels` draws them at random.
+        hole do not shape it. A conditional model without `labels` draws each from its posterior
+        given the known pixels.
         """
-        images = self.as_images(images)
-        missing = self.as_mask(mask, len(images))
-        return self.keep_known(
+        images = self.space.checked(images)
+        missing = self.space.checked_mask(mask, len(images))
+        if self.num_classes and labels is None:
+            seed = int(noise.resolve_seed(seed))
+            labels = self._likely_labels(images, missing, seed, temperature)
+        return self.space.with_known(
             images, missing, self._complete(images, missing, seed, labels, temperature)
         )
+
+    def _likely_labels(
+        self, images: np.ndarray, missing: np.ndarray, seed: int, temperature: float | None
+    ) -> np.ndarray:
+        """Draw each image's class in proportion to the likelihood of its known pixels.
+
+        A known pixel that follows a hole depends on the hole's content. So each class then first
+        fills the hole in its own way, which makes the draw one of importance resampling.
+        """
+        missing = np.broadcast_to(missing, images.shape)
+        in_order = missing.reshape(len(images), math.prod(self.image_shape))[
+            :, self.drawing_order()
+        ]
+        known_follows_hole = np.any(in_order[:, :-1] & ~in_order[:, 1:])
+        run, log_likelihoods = self.log_prob_function(), []
+        for label in range(self.num_classes or 0):
+            whole, labels = images, self.as_labels(label, len(images))
+            if known_follows_hole:
+                whole = self._complete(images, missing[..., :1], seed, label, temperature)
+            by_value = self.in_batches(lambda _, *x: run(*x), len(images), 0, whole, labels)
+            log_likelihoods.append(np.sum(by_value, axis=(1, 2, 3), where=~missing, dtype=float))
+        uniform = self.in_batches(
+            lambda key: noise.uniform(key, _CLASS_STREAM, (len(log_likelihoods),)),
+            len(images),
+            seed,
+        )
+        return np.argmax(
+            np.transpose(log_likelihoods) - np.log(-np.log(uniform)), axis=1
+        )  # Gumbel.
 
     def sampling_function(
         self, temperature: float | None = None, cached: bool = True
@@ -203,7 +248,7 @@ class PixelModel(ImageModel):
             draw = self.draw_cached if cached else self.draw_textbook
             values = draw(canvas, labels, temperature)
             unit = ops.cast(values, "float32") * (2 / (self.levels - 1)) - 1
-            return ops.where(values < 0, math.nan, self.to_pixels(unit))
+            return ops.where(values < 0, math.nan, self.space.from_unit(unit))
 
         return self.generation_function(("complete", cached), complete)
 
@@ -251,7 +296,9 @@ class PixelModel(ImageModel):
             )
 
         labels = self.as_labels(labels, len(images))
-        return self.to_output(self.in_batches(generate, len(images), seed, labels, images, missing))
+        return self.space.finished(
+            self.in_batches(generate, len(images), seed, labels, images, missing)
+        )
 
     def _heat(self, temperature: float | None) -> np.float32:
         temperature = self.temperature if temperature is None else temperature
@@ -260,11 +307,5 @@ class PixelModel(ImageModel):
     # Units.
 
     def to_levels(self, images: Tensor) -> Tensor:
-        return ops.cast(ops.round((self.to_unit(images) + 1) * ((self.levels - 1) / 2)), "int32")
-
-    @property
-    def output_dtype(self) -> str:
-        return "int32" if self.categorical else "uint8"
-
-    def to_pixels(self, unit: Any) -> Any:
-        return (unit + 1) * ((self.levels - 1) / 2) if self.categorical else super().to_pixels(unit)
+        unit = ops.clip(self.space.to_unit(images), -1.0, 1.0)
+        return ops.cast(ops.round((unit + 1) * ((self.levels - 1) / 2)), "int32")

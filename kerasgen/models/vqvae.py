@@ -1,5 +1,6 @@
 """VQ-VAE (van den Oord et al. 2017), with the PixelCNN prior that lets it generate."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,9 +11,17 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor, to_numpy
-from kerasgen.checks import require_choice, require_integer
+from kerasgen.checks import (
+    MOST_FEATURES,
+    MOST_LAYERS,
+    require_choice,
+    require_count,
+    require_integer,
+)
+from kerasgen.data import datasets
+from kerasgen.data.datasets import is_array, unpack, unpack_validation
 from kerasgen.layers.code_metrics import CodePerplexity, CodeUsage
-from kerasgen.models.base import Batch, is_array, unpack, unpack_validation
+from kerasgen.models.base import Batch
 from kerasgen.models.image_model import ImageModel
 from kerasgen.models.pixel import PixelCNN
 from kerasgen.networks.autoencoder import Autoencoder
@@ -20,6 +29,8 @@ from kerasgen.source import Source
 
 _HALVINGS = {2: 1, 4: 2, 8: 3}
 _NO_PRIOR, _FITTED, _OUTDATED = 0, 1, 2
+_FILE_METHODS = ("save", "save_weights", "load_weights")
+_SPREAD_PIXELS = 24
 _PIXEL_VARIANCE = 0.25  # About that of photographs in [-1, 1]. It scales the reconstruction loss.
 
 
@@ -77,11 +88,11 @@ class VQVAE(ImageModel):
         self.num_codes, self.downsampling = num_codes, downsampling
         self.code_shape = tuple(-(-size // downsampling) for size in self.image_shape[:2])
         sizes = {
-            "width": require_integer("width", width, 1),
-            "num_blocks": require_integer("num_blocks", num_blocks, 0),
-            "code_width": require_integer("code_width", code_width, 1),
-            "prior_width": require_integer("prior_width", prior_width, 1),
-            "prior_layers": require_integer("prior_layers", prior_layers, 1),
+            "width": require_integer("width", width, 1, MOST_FEATURES),
+            "num_blocks": require_integer("num_blocks", num_blocks, 0, MOST_LAYERS),
+            "code_width": require_integer("code_width", code_width, 1, MOST_FEATURES),
+            "prior_width": require_integer("prior_width", prior_width, 1, MOST_FEATURES),
+            "prior_layers": require_integer("prior_layers", prior_layers, 1, MOST_LAYERS),
         }
         quantizer = {"num_codes": num_codes, "commitment": commitment, "update": update}
         self.options = {**sizes, **quantizer, "temperature": temperature}
@@ -135,11 +146,11 @@ class VQVAE(ImageModel):
 
     def encode(self, images: Any) -> np.ndarray:
         """Each image's grid of int32 codes, `(n, *code_shape)`."""
-        images, run = self.as_images(images), self.encoding_function()
+        images, run = self.space.checked(images), self.encoding_function()
         return self.in_batches(lambda _, batch: run(batch), len(images), 0, images)
 
     def decode(self, codes: Any) -> np.ndarray:
-        """The uint8 images that grids of codes stand for."""
+        """The images that grids of codes stand for."""
         codes, run = to_numpy(codes), self.decoding_function()
         valid = codes.dtype.kind in "iu" and np.all((codes >= 0) & (codes < self.num_codes))
         if codes.shape[1:] != self.code_shape or not valid:
@@ -147,7 +158,7 @@ class VQVAE(ImageModel):
                 f"The codes are {codes.dtype} of shape {codes.shape}. Expected, as from `encode`, "
                 f"integers from 0 to {self.num_codes - 1}, of shape (n, {str(self.code_shape)[1:]}."
             )
-        return self.to_output(
+        return self.space.finished(
             self.in_batches(lambda _, batch: run(batch), len(codes), 0, codes.astype(np.int32))
         )
 
@@ -158,14 +169,15 @@ class VQVAE(ImageModel):
     def encoding_function(self) -> Callable[[Tensor], Tensor]:
         network = self.network
         return self.generation_function(
-            "encode", lambda images: network.quantizer.encode(network.encode(self.to_unit(images)))
+            "encode",
+            lambda images: network.quantizer.encode(network.encode(self.space.to_unit(images))),
         )
 
     def decoding_function(self) -> Callable[[Tensor], Tensor]:
         network = self.network
         return self.generation_function(
             "decode",
-            lambda codes: self.to_pixels(
+            lambda codes: self.space.from_unit(
                 network.decode(network.quantizer.decode(codes), self.image_shape)
             ),
         )
@@ -176,25 +188,26 @@ class VQVAE(ImageModel):
         self, count: int = 1, *, seed: int | None = None, labels: Any = None, **settings: Any
     ) -> np.ndarray:
         """Draw grids from the prior and decode them. The arguments are `PixelCNN.sample`'s."""
-        draw, count = self.sampling_function(**settings), require_integer("count", count, 0)
+        draw, count = self.sampling_function(**settings), require_count(count, self.image_shape)
 
         def generate(key: noise.Key, labels: Tensor) -> Tensor:
             return draw(key, self.labels_or_random(key, labels))
 
-        return self.to_output(self.in_batches(generate, count, seed, self.as_labels(labels, count)))
+        return self.space.finished(
+            self.in_batches(generate, count, seed, self.as_labels(labels, count))
+        )
 
     def inpaint(self, images: Any, mask: Any, **options: Any) -> np.ndarray:
         """Redraw the codes that `mask` touches. The options and limits are `PixelCNN.inpaint`'s."""
         self._require_prior()
-        images, step = self.as_images(images), self.downsampling
-        missing = self.as_mask(mask, len(images))
-        # Whatever lies under the mask must not reach the codes around it.
-        codes = self.encode(np.where(missing, sum(self.value_range) / 2, images))
+        images, step = self.space.checked(images), self.downsampling
+        missing = self.space.checked_mask(mask, len(images))
+        codes = self.encode(_spread_into(missing, images, np.mean(self.value_range, axis=0)))
         touched = missing[..., 0]
         for axis in (1, 2):
             touched = np.logical_or.reduceat(touched, np.arange(0, touched.shape[axis], step), axis)
         filled = self.decode(self.prior.inpaint(codes, touched, **options)[..., 0])
-        return self.keep_known(images, missing, filled)
+        return self.space.with_known(images, missing, filled)
 
     def sampling_function(self, **settings: Any) -> Callable[[noise.Key, Tensor], Tensor]:
         self._require_prior()
@@ -223,14 +236,13 @@ class VQVAE(ImageModel):
     # Stage one.
 
     def forward_pass(self, inputs: Any, training: bool) -> Tensor:
-        network, (black, white) = self.network, self.value_range
-        quantized = network.quantizer.quantize(network.encode(self.to_unit(inputs)), training)
-        unit = network.decode(quantized.vectors, self.image_shape)
-        return black + (unit + 1) * ((white - black) / 2)
+        network = self.network
+        quantized = network.quantizer.quantize(network.encode(self.space.to_unit(inputs)), training)
+        return self.space.from_unit(network.decode(quantized.vectors, self.image_shape))
 
     def objective(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
         """The paper's Eq. 3."""
-        images = self.to_unit(batch.data)
+        images = self.space.to_unit(batch.data)
         quantized = self.network.quantizer.quantize(self.network.encode(images), training)
         error = self.network.decode(quantized.vectors, self.image_shape) - images
         return {
@@ -275,11 +287,22 @@ class VQVAE(ImageModel):
         """Encode the data once and fit the prior to the codes, with the arguments of `fit`.
 
         The prior keeps its optimiser between calls, unless you pass one. Callbacks see the prior
-        as their model.
+        as their model, but saving it saves the whole VQ-VAE. A dataset that comes with
+        `steps_per_epoch` may be endless, and is encoded as it goes.
         """
         if validation_data is not None:
-            validation_data = self._encoded(*unpack_validation(validation_data))
-        codes, labels, weights = self._encoded(x, y, options.pop("sample_weight", None))
+            held_out, *rest = unpack_validation(validation_data)
+            if not (is_array(held_out) or isinstance(held_out, Source)):
+                steps = options.pop("validation_steps", None)
+                held_out = (
+                    itertools.islice(datasets.batches_of(held_out), steps) if steps else held_out
+                )
+            validation_data = self._encoded(held_out, *rest)
+        weights, codes = options.pop("sample_weight", None), x
+        if options.get("steps_per_epoch") and not (is_array(x) or isinstance(x, Source)):
+            codes, labels = self._encoded_endlessly(x), None
+        else:
+            codes, labels, weights = self._encoded(x, y, weights)
 
         def mark_fitted(batch: int, logs: Any) -> None:  # At once, for checkpoints on the way.
             if not batch:
@@ -299,20 +322,36 @@ class VQVAE(ImageModel):
             x, y = self.examples_from(x)
         if is_array(x):
             return self.encode(x), y, weights
-        batches = (x[i] for i in range(len(x))) if isinstance(x, keras.utils.PyDataset) else x
-        codes, *rest = zip(*(self._encoded(*unpack(batch)) for batch in batches), strict=True)
+        if datasets.is_endless(x):
+            raise ValueError(
+                "The dataset has no end. Pass `steps_per_epoch`, or its like for validation."
+            )
+        parts = (self._encoded(*unpack(batch)) for batch in datasets.batches_of(x))
+        codes, *rest = zip(*parts, strict=True)
         y, weights = (
             None if p[0] is None else np.concatenate([to_numpy(b) for b in p]) for p in rest
         )
         return np.concatenate(codes), y if self.num_classes else None, weights
 
+    def _encoded_endlessly(self, dataset: Any) -> Iterator[tuple[Any, ...]]:
+        for _ in [1] if isinstance(dataset, Iterator) else itertools.count():
+            for images, labels, weights in map(unpack, datasets.batches_of(dataset)):
+                labels = self.prior.training_labels(
+                    labels if self.num_classes else None, len(images)
+                )
+                yield self.encode(images), labels, *([] if weights is None else [to_numpy(weights)])
+
     @contextmanager
     def _prior_unfrozen(self) -> Iterator[None]:
+        """A callback that saves the prior must not replace the VQ-VAE's file with half of it."""
         self.prior.trainable = True
+        self.prior.__dict__.update({name: getattr(self, name) for name in _FILE_METHODS})
         try:
             yield
         finally:
             self.prior.trainable = False
+            for name in _FILE_METHODS:
+                del self.prior.__dict__[name]
 
     def get_compile_config(self) -> dict[str, Any] | None:
         configs = {"own": super().get_compile_config(), "prior": self.prior.get_compile_config()}
@@ -324,3 +363,21 @@ class VQVAE(ImageModel):
         if config["prior"]:
             with self._prior_unfrozen():
                 self.prior.compile_from_config(config["prior"])
+
+
+def _spread_into(missing: np.ndarray, images: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """Continue the known pixels into the hole, as far as the encoder sees.
+
+    The codes around a hole must depend neither on what it hid, nor on an edge that was never there.
+    """
+
+    def neighbours(x: np.ndarray) -> np.ndarray:
+        x = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        return x[:, :-2, 1:-1] + x[:, 2:, 1:-1] + x[:, 1:-1, :-2] + x[:, 1:-1, 2:]
+
+    values, known = np.where(missing, 0, images).astype(np.float32), (~missing).astype(np.float32)
+    for _ in range(_SPREAD_PIXELS):
+        counts = neighbours(known)
+        values = np.where(known, values, neighbours(values) / np.maximum(counts, 1))
+        known = np.maximum(known, counts > 0)
+    return np.where(known, values, grey)

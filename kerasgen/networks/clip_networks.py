@@ -7,7 +7,7 @@ from keras import ops
 
 from kerasgen.audio.stft import STFT, Spectrum
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import pad
+from kerasgen.backend.kernels import pad, silu
 from kerasgen.diffusion import process, schedules
 from kerasgen.layers.module import Module
 from kerasgen.networks.paper_stack import PaperStack
@@ -59,7 +59,7 @@ class PaperClipNetwork(ClipNetwork):
 
     def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None) -> Tensor:
         local = None if self.labels is None else self.labels(labels)[:, None]
-        return self.stack(noisy, ops.silu(self.step(t)), [local] * len(self.stack.blocks))
+        return self.stack(noisy, silu(self.step(t)), [local] * len(self.stack.blocks))
 
 
 class FastClipNetwork(ClipNetwork):
@@ -112,7 +112,7 @@ class FastClipNetwork(ClipNetwork):
     def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None) -> Tensor:
         stft, length = self.stft, noisy.shape[1]
         step = self.step(t)
-        step = ops.silu(step if self.labels is None else step + self.labels(labels))
+        step = silu(step if self.labels is None else step + self.labels(labels))
         signal, noise = process.level_at(self.betas, t, rank=3)
         margin = stft.fft_size // 2  # The inverse transform fades out over this much.
         padded = pad(noisy, ((0, 0), (margin, margin + -length % stft.hop)))

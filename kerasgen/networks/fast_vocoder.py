@@ -10,6 +10,7 @@ from kerasgen.audio.mel import MelRecipe
 from kerasgen.audio.smoothing import smoothed
 from kerasgen.audio.stft import Spectrum
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import silu
 from kerasgen.diffusion import process, samplers, schedules
 from kerasgen.networks.magnitude_prior import MagnitudePrior
 from kerasgen.networks.mel_restorer import MelRestorer
@@ -27,6 +28,7 @@ _RESTORED_CHANGE = 0.08  # A frame whose bands change by this many nepers counts
 _VIEWS = 3  # The noisy signal, and its first and last Griffin-Lim iterates.
 _LOCAL_WIDTH = 16
 _STEP_WIDTH = 64
+_FAINTEST_COLOUR = 2e-4  # In the loss, as a share of the frame's loudest bin.
 _EDGE_FRAMES = 2  # Frames that reach past a training crop count for nothing.
 
 
@@ -141,7 +143,7 @@ class FastVocoder(VocoderNetwork):
         return self.stft.filter(white, ops.multiply(condition["colour"], share))
 
     def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
-        step = ops.silu(self.step(t))
+        step = silu(self.step(t))
         views = self._whitened_views(noisy, condition)
         correction = self._wave_correction(views, step, condition["features"])
         share = ops.convert_to_tensor(self.start.noise_share)
@@ -193,6 +195,8 @@ class FastVocoder(VocoderNetwork):
     def losses_of(self, error: Tensor, clean: Tensor, condition: Condition) -> dict[str, Tensor]:
         # Pseudo-Huber, because whitened speech has outliers.
         colour = ops.multiply(condition["colour"], np.sqrt(self.start.noise_share))
+        # In the empty bins of band-limited audio, mere leakage would swamp every other gradient.
+        colour = colour + _FAINTEST_COLOUR * ops.max(colour, axis=-1, keepdims=True)
         power = self.stft(error).times(1 / colour).power()
         denoiser = ops.multiply(2 * (ops.sqrt(power + 1) - 1), self.bin_weights)
         true = self.stft(clean)

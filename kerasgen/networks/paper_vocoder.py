@@ -8,7 +8,7 @@ from keras import ops
 
 from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import pad
+from kerasgen.backend.kernels import pad, silu
 from kerasgen.diffusion import samplers, schedules
 from kerasgen.layers.mel_upsampler import MelUpsampler
 from kerasgen.networks.paper_stack import PaperStack, Tails
@@ -83,7 +83,7 @@ class PaperVocoder(VocoderNetwork):
         self.reach = self.lookahead = math.ceil(self.stack.reach / recipe.hop + 0.5 + 1 / first)
 
     def call(self, noisy: Tensor, t: Tensor, condition: Condition) -> Tensor:
-        return self.stack(noisy, ops.silu(self.step(t)), self._conditioners(condition["mel"]))
+        return self.stack(noisy, silu(self.step(t)), self._conditioners(condition["mel"]))
 
     def first_memory(self) -> Tails:
         return self.stack.first_tails()
@@ -102,7 +102,7 @@ class PaperVocoder(VocoderNetwork):
         inside = ops.logical_and(frames >= bounds[0], frames < bounds[1])
         output, memory = self.stack.advance(
             noisy[:, start : start + size],
-            ops.silu(self.step(t)),
+            silu(self.step(t)),
             self._conditioners(condition["mel"], inside, margin),
             memory,
             (bounds[0] * hop - start, bounds[1] * hop - start),

@@ -11,10 +11,13 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import cast, pad, same_conv
+from kerasgen.backend.kernels import cast, pad, same_conv, silu
+from kerasgen.checks import MOST_FEATURES, MOST_LAYERS, require_integer
 from kerasgen.layers.group_norm import GroupNorm
 from kerasgen.layers.module import Module, project
 from kerasgen.layers.step_embedding import StepEmbedding, sinusoids
+
+_MOST_LEVELS = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +51,10 @@ class UNetConfig:
     def __post_init__(self) -> None:
         if not self.widths or min(self.widths) < 4 or self.widths[0] % 2:
             raise ValueError(f"`widths` must be 4 or more, the first even, not {self.widths}.")
+        require_integer("widths", max(self.widths), 4, MOST_FEATURES)
+        require_integer("len(widths)", len(self.widths), 1, _MOST_LEVELS)
+        most_blocks = MOST_LAYERS // (2 * len(self.widths))
+        require_integer("blocks_per_level", self.blocks_per_level, 1, most_blocks)
         if not set(self.attention_levels) <= set(range(len(self.widths))):
             raise ValueError(
                 f"`attention_levels` is {self.attention_levels}, but the levels run from 0 to "
@@ -193,7 +200,7 @@ class UNet(Module):
     ) -> Tensor:
         """Dropout is on if there is a `dropout_key`."""
         step = self.step(t)
-        step = ops.silu(step if self.labels is None else step + self.labels(labels))
+        step = silu(step if self.labels is None else step + self.labels(labels))
         _, height, width, _ = x.shape
         multiple, per_level = 2 ** len(self.halvings), self.config.blocks_per_level
         x = self.stem(pad(x, ((0, 0), (0, -height % multiple), (0, -width % multiple), (0, 0))))
@@ -211,7 +218,7 @@ class UNet(Module):
             if i and i % (per_level + 1) == 0:
                 x = self.doublings[i // (per_level + 1) - 1](x)
             x = block(ops.concatenate([x, skips.pop()], axis=-1), step, dropout_key)
-        return self.head(self.norm(x, silu=True))[:, :height, :width]
+        return _convolve(self.head, self.norm(x, silu=True))[:, :height, :width]
 
 
 def _norm(parent: Module, name: str, width: int, config: UNetConfig) -> GroupNorm:

@@ -2,19 +2,17 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from kerasgen import images, plots, zoo
+from kerasgen import images, plots
 from kerasgen.backend import replicas
-from kerasgen.files import SCRATCH_PREFIX, atomic
+from kerasgen.files import SCRATCH_PREFIX, atomic, is_content
 from kerasgen.models.base import GenerativeModel
-from kerasgen.zoo.store import CARD, RUN_CHECKPOINT, RUN_FORMAT, RUN_RECORD, preset_in, read_run
-
-_LOCK = ".lock"
+from kerasgen.zoo import store
+from kerasgen.zoo.store import RUN_CHECKPOINT, RUN_FORMAT, RUN_RECORD, preset_in, read_run
 
 
 class RunFolder:
@@ -25,14 +23,17 @@ class RunFolder:
     """
 
     def __init__(self, path: Path, identity: dict[str, Any]) -> None:
-        self.path, self.checkpoint = path, path / RUN_CHECKPOINT
+        self.path, self.checkpoint, self.identity = path, path / RUN_CHECKPOINT, identity
         self.writes = replicas.process()[0] == 0
-        identity = json.loads(json.dumps(identity, default=repr))
-        self.record: dict[str, Any] = {"format": RUN_FORMAT, "identity": identity, "stages": {}}
+        self.record = self._record_to_continue()  # Refuses before the data is decoded.
+
+    def _record_to_continue(self) -> dict[str, Any]:
+        path, identity = self.path, json.loads(json.dumps(self.identity, default=_described))
+        record = {"format": RUN_FORMAT, "identity": identity, "stages": {}}
         if not (path / RUN_RECORD).exists():
-            if path.exists() and (not path.is_dir() or any(map(_is_content, path.iterdir()))):
+            if path.exists() and (not path.is_dir() or any(map(is_content, path.iterdir()))):
                 raise FileExistsError(f"{path} already exists and is no run. Choose another name.")
-            return
+            return record
         stored = read_run(path)
         if not self.checkpoint.exists():
             if preset_in(path).exists():
@@ -40,34 +41,34 @@ class RunFolder:
                     f"{path} holds a finished run without its checkpoint. Choose another folder. "
                     "`--from` starts from its weights."
                 )
-            return
-        if others := [
-            key for key, value in identity.items() if stored["identity"].get(key) != value
-        ]:
+            return record
+        # A run of format 1 has no digests, and takes on those of the command that resumes it.
+        if others := [key for key, x in identity.items() if stored["identity"].get(key, x) != x]:
             raise FileExistsError(
                 f"{path} holds a run with other {' and '.join(others)}. Repeat its command to "
                 "resume it, or choose another folder. `--from` starts from its weights."
             )
-        self.record = stored
+        return {**record, "stages": stored["stages"]}
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other runs out, and clear away what a crash left half written."""
+        with self._lock() if self.writes else nullcontext():
+            self.record = self._record_to_continue()  # Another run may have ended meanwhile.
+            if self.writes:
+                for scratch in list(self.path.rglob(f"{SCRATCH_PREFIX}*")):
+                    shutil.rmtree(scratch, ignore_errors=True)
+                self.write_record()
+            yield
+
+    def _lock(self) -> Any:
         import filelock
 
-        if not self.writes:
-            yield
-            return
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+            return filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise FileExistsError(f"Another process is training in {self.path}.") from None
-        with lock:
-            for scratch in list(self.path.rglob(f"{SCRATCH_PREFIX}*")):
-                shutil.rmtree(scratch, ignore_errors=True)
-            self.write_record()
-            yield
 
     def stage(self, name: str) -> dict[str, Any]:
         """A stage's `seconds`, and its `losses` as rows of step, training and validation loss."""
@@ -83,17 +84,12 @@ class RunFolder:
             images.write(self.path / "loss.png", plots.losses(curves))
 
     def write_preset(self, model: GenerativeModel) -> None:
-        """A card that is there already may have been edited, and stays."""
-        if not self.writes:
-            return
-        preset = preset_in(self.path)
-        with tempfile.TemporaryDirectory(dir=self.path, prefix=SCRATCH_PREFIX) as scratch:
-            zoo.save(model, fresh := Path(scratch, "preset"), sample=replicas.count() == 1)
-            preset.mkdir(exist_ok=True)
-            for file in fresh.iterdir():
-                if not (file.name == CARD and (preset / CARD).exists()):
-                    file.replace(preset / file.name)
+        if self.writes:
+            store.update(model, preset_in(self.path), sample=replicas.count() == 1)
 
 
-def _is_content(path: Path) -> bool:
-    return path.name not in (_LOCK, ".DS_Store") and not path.name.startswith(SCRATCH_PREFIX)
+def _described(setting: Any) -> Any:
+    """A setting in a form that is the same in the next process, unlike a layer's name."""
+    if hasattr(setting, "weights"):
+        return [type(setting).__name__, [list(weight.shape) for weight in setting.weights]]
+    return repr(setting)

@@ -14,9 +14,10 @@ from kerasgen.models.ddpm import DDPM
 from kerasgen.models.diffwave import DiffWave
 from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
 from kerasgen.models.pixel_model import PixelModel
+from kerasgen.models.spaces import Bytes, is_eight_bit
 from kerasgen.models.vqvae import VQVAE
 from kerasgen.source import Source
-from kerasgen.zoo.weights import build, weights_of
+from kerasgen.zoo.weights import build, require_arguments, weights_of
 
 FAMILIES: dict[str, Any] = {
     "ddpm": DDPM,
@@ -47,9 +48,19 @@ def for_data(
         if source.kind != "images":
             raise ValueError("`size` is for images. For audio, set `sample_rate` or `length`.")
         config["image_shape"] = (*size, (start.data_form if start else source.form)[2])
+    require_arguments(kind if start is None else type(start), config)
     if start is None:
         return _from_scratch(kind, source, config), source
     return _from_preset(start, source, config), source
+
+
+def in_units_of(source: Source, model: Any, config: dict[str, Any]) -> Any:
+    """`model`, or one like it that takes the data's own units if those are not of 8 bits."""
+    if "value_range" in config or not isinstance(getattr(model, "space", None), Bytes):
+        return model
+    if is_eight_bit(source.decode(model.data_form)):
+        return model
+    return build(type(model), model.get_config(), weights_of(model), {"value_range": "auto"})
 
 
 def _from_scratch(family: Any, source: Source, config: dict[str, Any]) -> Any:

@@ -9,14 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from kerasgen import torch_file
 from kerasgen.files import PathLike
 from kerasgen.models.ddpm import DDPM
 from kerasgen.zoo import diffusers_config, downloads
 from kerasgen.zoo.weights import build, refuse_any, require_hash
 
 _UNET, _SCHEDULER = "config.json", "scheduler_config.json"
-_WEIGHTS = "diffusion_pytorch_model.safetensors"
-_SUBFOLDERS = {_UNET: "unet", _WEIGHTS: "unet", _SCHEDULER: "scheduler"}
+_INDEX, _WEIGHTS = "model_index.json", "diffusion_pytorch_model"
+_WEIGHT_FORMS = ("safetensors", "bin", "fp16.safetensors", "fp16.bin")  # The most exact first.
+_FILES = {
+    _UNET: (_UNET,),
+    _SCHEDULER: (_SCHEDULER,),
+    _WEIGHTS: tuple(f"{_WEIGHTS}.{form}" for form in _WEIGHT_FORMS),
+}
 
 _TOP = {
     "conv_in": "stem",
@@ -61,18 +67,18 @@ def read(
     folder: Path, sha256: Mapping[str, str] | None = None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The `DDPM` arguments and weights of a checkpoint, whose files must have these hashes."""
-    import safetensors.numpy
-
-    paths = {name: _find(folder, name) for name in _SUBFOLDERS}
+    _require_plain_pipeline(folder)
+    found = {
+        name: _find(folder, "scheduler" if name == _SCHEDULER else "unet", names)
+        for name, names in _FILES.items()
+    }
     if sha256 is not None:
-        for name, path in paths.items():
-            require_hash(path, sha256.get(name))
-    unet, scheduler = (json.loads(paths[name].read_bytes()) for name in (_UNET, _SCHEDULER))
-    config, cosines_first = diffusers_config.translate(unet, scheduler)
-    try:
-        tensors = safetensors.numpy.load_file(paths[_WEIGHTS])
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{paths[_WEIGHTS]} is damaged ({error}). Fetch it again.") from None
+        for path in found.values():
+            require_hash(path, sha256.get(path.name))
+    config, cosines_first = diffusers_config.translate(
+        _json(found[_UNET]), _json(found[_SCHEDULER])
+    )
+    tensors = _tensors(found[_WEIGHTS])
     names = {key: _our_name(key, len(config["widths"])) for key in tensors}
     refuse_any("The importer does not handle the keys", (k for k in names if not names[k]))
     weights = {str(names[key]): _keras_layout(values) for key, values in tensors.items()}
@@ -83,18 +89,50 @@ def read(
 
 
 def download(repository: str, revision: str | None) -> Path:
-    patterns = [path for name, sub in _SUBFOLDERS.items() for path in (name, f"{sub}/{name}")]
-    return downloads.hub_files(repository, patterns, revision)
+    """Fetch the configs, and the first form of the weights that the repository has."""
+    for weights in _FILES[_WEIGHTS]:
+        names = {_UNET: "unet", weights: "unet", _SCHEDULER: "scheduler"}
+        patterns = [path for name, sub in names.items() for path in (name, f"{sub}/{name}")]
+        folder = downloads.hub_files(repository, [_INDEX, *patterns], revision)
+        _require_plain_pipeline(folder)
+        if any((folder / sub / weights).is_file() for sub in ("unet", "")):
+            break
+    return folder
 
 
-def _find(folder: Path, name: str) -> Path:
-    for path in (folder / _SUBFOLDERS[name] / name, folder / name):
+def _require_plain_pipeline(folder: Path) -> None:
+    """With an autoencoder, say, the U-Net's output would be latents and not pictures."""
+    index = _json(folder / _INDEX) if (folder / _INDEX).is_file() else {}
+    parts = {name for name, kind in index.items() if isinstance(kind, list) and any(kind)}
+    refuse_any("The importer does not handle a pipeline's", parts - {"unet", "scheduler"})
+
+
+def _find(folder: Path, subfolder: str, names: tuple[str, ...]) -> Path:
+    for path in (place / name for name in names for place in (folder / subfolder, folder)):
         if path.is_file():
             return path
     raise ValueError(
-        f"{folder} has no {name}, at its top or under {_SUBFOLDERS[name]}/. Save the whole "
-        "pipeline with `save_pretrained`. Pickled .bin weights are not read: they can run code."
+        f"{folder} has no {names[0]}, at its top or under {subfolder}/. Save the whole pipeline "
+        "with `save_pretrained`."
     )
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} is damaged ({error}). Fetch it again.") from None
+
+
+def _tensors(path: Path) -> dict[str, np.ndarray]:
+    import safetensors.numpy
+
+    if path.suffix == ".bin":
+        return torch_file.read(path)
+    try:
+        return safetensors.numpy.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is damaged ({error}). Fetch it again.") from None
 
 
 def _our_name(key: str, levels: int) -> str | None:

@@ -5,10 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from kerasgen.checks import MOST_ENTRIES, require_integer
 from kerasgen.diffusion import schedules
 
-_SPACINGS = ("leading", "trailing")
-_PREDICTIONS = {"epsilon": "noise", "v_prediction": "velocity"}
+_SPACINGS = ("leading", "trailing", "linspace")
+_PREDICTIONS = {"epsilon": "noise", "v_prediction": "velocity", "sample": "clean"}
+# `EMAModel.save_pretrained` writes its own settings into the U-Net's config.
+_AVERAGING = (
+    "decay",
+    "inv_gamma",
+    "min_decay",
+    "optimization_step",
+    "power",
+    "update_after_step",
+    "use_ema_warmup",
+)
 _VARIANCES = {"fixed_small": "small", "fixed_small_log": "small", "fixed_large": "large"}
 
 
@@ -60,6 +71,8 @@ def _unet(options: _Options) -> dict[str, Any]:
     }
     for name, value in fixed.items():
         options.take(name, value)
+    for without_effect in _AVERAGING:
+        options.take(without_effect, None, ...)
     widths = options.take("block_out_channels", [224, 448, 672, 896], ...)
     options.take("time_embedding_dim", None, 4 * widths[0])
     down = options.take("down_block_types", ["DownBlock2D"] + 3 * ["AttnDownBlock2D"], ...)
@@ -102,17 +115,22 @@ def _scheduler(options: _Options) -> dict[str, Any]:
     options.take("thresholding", False)
     for without_effect in ("dynamic_thresholding_ratio", "sample_max_value", "tensor_format"):
         options.take(without_effect, None, ...)
-    steps = options.take("num_train_timesteps", 1000, ...)
+    steps = require_integer(
+        "num_train_timesteps", options.take("num_train_timesteps", 1000, ...), 1, MOST_ENTRIES
+    )
     first, last = options.take("beta_start", 1e-4, ...), options.take("beta_end", 0.02, ...)
     betas = {
         "linear": schedules.linear(steps, first, last),
         "scaled_linear": schedules.linear(steps, first**0.5, last**0.5) ** 2,
+        "sigmoid": first + (last - first) / (1 + np.exp(-np.linspace(-6, 6, steps))),
         "squaredcos_cap_v2": schedules.cosine(steps),
     }
     kind = options.take("beta_schedule", "linear", *betas)
+    # Before `prediction_type`, a flag chose between the noise and the clean image.
+    older = "epsilon" if options.take("predict_epsilon", True, False) else "sample"
     config = {
         "schedule": options.take("trained_betas", None, ...) or betas[kind].tolist(),
-        "prediction": _PREDICTIONS[options.take("prediction_type", "epsilon", *_PREDICTIONS)],
+        "prediction": _PREDICTIONS[options.take("prediction_type", older, *_PREDICTIONS)],
         "variance": _VARIANCES[options.take("variance_type", "fixed_small", *_VARIANCES)],
         "clip": options.take("clip_sample", True, False),
         "spacing": options.take("timestep_spacing", *_SPACINGS),

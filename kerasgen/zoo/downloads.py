@@ -2,14 +2,20 @@
 
 import http.client
 import shutil
+import urllib.error
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from kerasgen.files import atomic, cache_folder
+from kerasgen.files import atomic, cache_folder, explained_cache_errors
 
 _PATIENCE = 60  # Seconds.
 _OFFLINE = "Go online and unset HF_HUB_OFFLINE; after one download it works offline."
+_ADVICE_BY_STATUS = {
+    401: "Run `hf auth login`.",
+    403: "Access is refused: accept the repository's terms, or check your token and any proxy.",
+    429: "There were too many requests: wait some minutes, or run `hf auth login`.",
+}
 
 
 def hub_files(repository: str, patterns: list[str], revision: str | None = None) -> Path:
@@ -18,23 +24,33 @@ def hub_files(repository: str, patterns: list[str], revision: str | None = None)
     from huggingface_hub import errors
 
     name = repository.removeprefix("hf://")
-    try:
-        return Path(
-            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
-        )
-    except errors.HFValidationError:
-        raise ValueError(
-            f"{repository!r} is neither a folder nor an 'owner/name' repository."
-        ) from None
-    except errors.LocalEntryNotFoundError as error:
-        raise ConnectionError(
-            f"{name} is not in the Hugging Face cache and cannot be downloaded. {_OFFLINE}"
-        ) from error
-    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-        raise ValueError(
-            f"The hub has no {name}{f' at {revision}' if revision else ''} that you may read. "
-            "Check the name, and run `hf auth login` if it is private."
-        ) from error
+    with explained_cache_errors("HF_HOME"):
+        try:
+            return Path(
+                huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
+            )
+        except errors.HFValidationError:
+            raise ValueError(
+                f"{repository!r} is neither a folder nor an 'owner/name' repository."
+            ) from None
+        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
+            raise ValueError(
+                f"The hub has no {name}{f' at {revision}' if revision else ''} that you may read. "
+                "Check the name, and run `hf auth login` if it is private or gated."
+            ) from error
+        except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+            raise ConnectionError(
+                f"{name} is not in the Hugging Face cache and cannot be downloaded. {_why(error)}"
+            ) from error
+
+
+def _why(error: BaseException | None) -> str:
+    while error and getattr(error, "response", None) is None:
+        error = error.__cause__
+    if error is None:
+        return _OFFLINE
+    status = error.response.status_code  # type: ignore[attr-defined]
+    return f"The hub answered {status}. {_ADVICE_BY_STATUS.get(status, 'Try again later.')}"
 
 
 def pinned_file(url: str, digest: Callable[[Path], str], expected: str) -> Path:
@@ -46,17 +62,18 @@ def pinned_file(url: str, digest: Callable[[Path], str], expected: str) -> Path:
         return path
     if constants.HF_HUB_OFFLINE:
         raise ConnectionError(f"{url} has not been downloaded yet. {_OFFLINE}")
-    with atomic(path) as scratch:
+    with explained_cache_errors(), atomic(path) as scratch, scratch.open("wb") as file:
         try:
-            with (
-                urllib.request.urlopen(url, timeout=_PATIENCE) as reply,
-                scratch.open("wb") as file,
-            ):
+            with urllib.request.urlopen(url, timeout=_PATIENCE) as reply:
                 shutil.copyfileobj(reply, file)
-        except (OSError, http.client.HTTPException) as error:
-            raise ConnectionError(
-                f"Cannot download {url}: {error}. Open a copy with `zoo.import_diffwave`."
-            ) from error
+        except (
+            urllib.error.URLError,
+            ConnectionError,
+            TimeoutError,
+            http.client.HTTPException,
+        ) as e:
+            raise ConnectionError(f"Cannot download {url}: {e}.") from e
+        file.flush()
         if digest(scratch) != expected:
             raise ValueError(f"{url} does not match its hash, so it is truncated or altered.")
     return path

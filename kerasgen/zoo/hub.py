@@ -2,12 +2,9 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
-import keras
-
-from kerasgen.files import PathLike
+from kerasgen.files import PathLike, scratch_folder
 from kerasgen.models.base import GenerativeModel
 from kerasgen.zoo import card, downloads, store
 
@@ -39,7 +36,7 @@ def publish(model: GenerativeModel | PathLike, repository: str, *, private: bool
     """
     import huggingface_hub
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         if isinstance(model, GenerativeModel):
             store.save(model, folder := Path(scratch, "preset"))
         elif Path(model, store.RUN_CHECKPOINT).exists():
@@ -65,7 +62,6 @@ def publish(model: GenerativeModel | PathLike, repository: str, *, private: bool
 def _save_latest(run: Path, folder: Path) -> None:
     """The weights that `load(run)` gives, with the run's card. Its preset may be older."""
     store.read_run(run)
-    latest = keras.saving.load_model(run / store.RUN_CHECKPOINT, compile=False, safe_mode=True)
-    store.save(latest, folder)
+    store.save(store.load_keras_file(run / store.RUN_CHECKPOINT, compile=False), folder)
     if (edited := store.preset_in(run) / store.CARD).exists():
         shutil.copy(edited, folder)

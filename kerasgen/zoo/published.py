@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from kerasgen import torch_file
 from kerasgen.checks import require_choice
-from kerasgen.files import PathLike
+from kerasgen.files import PathLike, sha256
 from kerasgen.models.diffwave import DiffWave
 from kerasgen.networks.paper_vocoder import SCHEDULES
-from kerasgen.zoo import downloads, torch_file
-from kerasgen.zoo.weights import build, refuse_any, sha256
+from kerasgen.zoo import downloads
+from kerasgen.zoo.weights import build, refuse_any, require_hash
 
 _SOURCES = ("lmnt", "speechbrain", "philsyn")
 LMNT_URL = "https://lmnt.com/assets/diffwave/diffwave-ljspeech-22kHz-1000578.pt"
@@ -23,6 +24,8 @@ PHILSYN_URL = (
     "exp/ch64_T50_betaT0.05/logs/checkpoint/1000000.pkl"
 )
 PHILSYN_GIT_HASH = "db41b1868141e2f4e0b39480eb0a20c8893c23a4"
+SPEECHBRAIN_REVISION = "3a0cbf1"
+SPEECHBRAIN_SHA256 = "b434ac56f45486ec899e4ef50fb1bab09443bbe4ccc844acae35486e89541fc2"
 
 _LMNT, _PHILSYN = "residual_layers.{i}.", "residual_layer.residual_blocks.{i}."
 # Our layer; lmnt's, which SpeechBrain wraps; and philsyn's, whose rows are joined.
@@ -83,14 +86,21 @@ def import_diffwave(path: PathLike, source: str | None = None, **config: Any) ->
 def fetch(source: str) -> Path:
     """The published LJ Speech checkpoint, which is downloaded once."""
     require_choice("source", source, _SOURCES)
-    if source == "speechbrain":
-        return (
-            downloads.hub_files("speechbrain/tts-diffwave-ljspeech", ["diffwave.ckpt"])
-            / "diffwave.ckpt"
-        )
-    if source == "lmnt":
-        return downloads.pinned_file(LMNT_URL, sha256, LMNT_SHA256)
-    return downloads.pinned_file(PHILSYN_URL, _git_hash, PHILSYN_GIT_HASH)
+    try:
+        if source == "lmnt":
+            return downloads.pinned_file(LMNT_URL, sha256, LMNT_SHA256)
+        if source == "philsyn":
+            return downloads.pinned_file(PHILSYN_URL, _git_hash, PHILSYN_GIT_HASH)
+        name, repository = "diffwave.ckpt", "speechbrain/tts-diffwave-ljspeech"
+        path = downloads.hub_files(repository, [name], SPEECHBRAIN_REVISION) / name
+    except ConnectionError as error:
+        others = " and ".join(f"`diffwave_ljspeech_{x}`" for x in _SOURCES if x != source)
+        raise ConnectionError(
+            f"{error} `zoo.import_diffwave` opens a copy. {others} have the same network, and "
+            "`diffwave_ljspeech` needs no download."
+        ) from error
+    require_hash(path, SPEECHBRAIN_SHA256)
+    return path
 
 
 def _git_hash(path: Path) -> str:

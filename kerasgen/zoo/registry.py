@@ -5,11 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from kerasgen.files import PathLike
 from kerasgen.models.base import GenerativeModel
-from kerasgen.zoo import hub, store
+from kerasgen.zoo import card, hub, store
 from kerasgen.zoo.card import BUNDLED
 from kerasgen.zoo.weights import build, weights_of
 
@@ -57,10 +55,15 @@ def load(
     if is_run := (path / store.RUN_RECORD).exists():
         path = _latest_of_run(path)
     if path.is_dir():
-        return store.load(path, family, overrides)
+        model = store.load(path, family, overrides)
+        is_public = hub.is_address(name) or name in presets()  # A path is nobody else's business.
+        model.origin = model.origin or card.origin(
+            path / store.CARD, str(name) if is_public else None
+        )
+        return model
     if path.suffix != ".keras":
         raise ValueError(f"{path} is neither a preset folder nor a .keras file.")
-    model = keras.saving.load_model(path, compile=not is_run, safe_mode=True)
+    model = store.load_keras_file(path, compile=not is_run)
     store.require_family(type(model), family, path)
     if not (overrides or is_run):
         return model

@@ -1,25 +1,28 @@
 """The preset folder: a manifest, weights or their pinned source, and a card."""
 
 import json
+import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from kerasgen.checks import require_choice
-from kerasgen.files import PathLike, atomic, require_new_folder
+from kerasgen.files import PathLike, atomic, require_new_folder, scratch_folder, sha256
 from kerasgen.models.base import GenerativeModel
 from kerasgen.models.ddpm import DDPM
 from kerasgen.models.diffwave import DiffWave
 from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
 from kerasgen.models.vqvae import VQVAE
 from kerasgen.zoo import card, diffusers, published
-from kerasgen.zoo.weights import build, refuse_any, require_hash, sha256, weights_of
+from kerasgen.zoo.weights import build, refuse_any, require_hash, weights_of
 
 FORMAT = 2
 MANIFEST, WEIGHTS, CARD = "preset.json", "weights.npz", "README.md"
-RUN_FORMAT, RUN_RECORD, RUN_CHECKPOINT = 1, "run.json", "checkpoint.keras"
+RUN_FORMAT, RUN_RECORD, RUN_CHECKPOINT = 2, "run.json", "checkpoint.keras"
 FAMILIES = {
     family.__name__: family
     for family in (DDPM, DiffWave, MultiScalePixelRNN, PixelCNN, PixelRNN, VQVAE)
@@ -42,10 +45,11 @@ def save(
     require_new_folder(path)
     family = type(model).__name__
     config = {k: v for k, v in model.get_config().items() if k not in _KERAS_ARGUMENTS}
-    if FAMILIES.get(family) is not type(model) or "network" in config:
-        raise ValueError("A preset cannot hold a class or network of your own. Use `model.save`.")
+    config.pop("origin", None)  # The card holds it, where it can be edited.
+    if FAMILIES.get(family) is not type(model):
+        raise ValueError("A preset cannot hold a class of your own. Use `model.save`.")
     with np.errstate(over="ignore"):
-        weights = {
+        weights: dict[str, Any] = {
             name: values.astype(dtype) if values.dtype.kind == "f" else values
             for name, values in weights_of(model).items()
         }
@@ -55,11 +59,43 @@ def save(
         )
     with atomic(path) as scratch:
         scratch.mkdir()
-        np.savez(scratch / WEIGHTS, allow_pickle=False, **weights)
+        np.savez(scratch / WEIGHTS, **weights)
         digest = sha256(scratch / WEIGHTS)
         manifest = {"format": FORMAT, "family": family, "config": config, "sha256": digest}
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
         card.write(model, scratch / CARD, sum(w.size for w in weights.values()), sample)
+
+
+def update(model: GenerativeModel, folder: Path, sample: bool) -> None:
+    """Save a model that has only been trained further over its preset, if that exists.
+
+    The preset loads at every moment. A card that is there may have been edited, and stays.
+    """
+    with scratch_folder(folder.parent) as scratch:
+        save(model, fresh := scratch / "preset", sample=sample)
+        if not folder.exists():
+            fresh.replace(folder)
+            return
+        manifest = _read_manifest(fresh)
+        hashes = [manifest["sha256"], *map(sha256, folder.glob(WEIGHTS))]
+        with atomic(folder / MANIFEST) as between:
+            between.write_text(json.dumps({**manifest, "sha256": hashes}))
+        for file in sorted(fresh.iterdir(), key=lambda file: file.name == MANIFEST):
+            if not (file.name == CARD and (folder / CARD).exists()):
+                file.replace(folder / file.name)
+
+
+def load_keras_file(path: Path, compile: bool = True) -> Any:
+    """Open a `.keras` file in safe mode. Keras would call a cut one missing."""
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                is_whole = archive.testzip() is None and "config.json" in archive.namelist()
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError):
+            is_whole = False
+    if not is_whole:
+        raise ValueError(f"{path} is cut short or damaged. Copy it again, or use an earlier file.")
+    return keras.saving.load_model(path, compile=compile, safe_mode=True)
 
 
 def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> GenerativeModel:
@@ -68,6 +104,8 @@ def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> Generative
     require_family(kind, family, folder)
     if "diffusers" in manifest:
         pin = manifest["diffusers"]
+        if not isinstance(pin, dict) or not isinstance(pin.get("source"), str):
+            raise ValueError(f'In {folder / MANIFEST}, "diffusers" needs a "source" repository.')
         files = diffusers.download(pin["source"], pin.get("revision"))
         config, weights = diffusers.read(files, pin.get("sha256"))
         return build(kind, {**config, **manifest["config"]}, weights, overrides)
@@ -75,16 +113,17 @@ def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> Generative
         source = manifest["published"]
         model = published.import_diffwave(published.fetch(source), source)
         return build(kind, model.get_config(), weights_of(model), overrides) if overrides else model
-    require_hash(folder / WEIGHTS, manifest.get("sha256"))
-    with np.load(folder / WEIGHTS, allow_pickle=False) as weights:
+    require_hash(folder / WEIGHTS, *np.ravel(manifest.get("sha256", "")))
+    with np.load(folder / WEIGHTS, allow_pickle=False) as arrays:
+        # Under NumPy 2.1 and earlier, presets were saved with a stray array of this name.
+        weights = {name: arrays[name] for name in arrays if name != "allow_pickle"}
         return build(kind, manifest["config"], weights, overrides)
 
 
 def read_card(folder: Path) -> str:
     """The card, without its metadata block."""
     _read_manifest(folder)
-    text = (folder / CARD).read_text(encoding="utf-8-sig")
-    return text.split("---\n", 2)[-1] if text.startswith("---\n") else text
+    return card.read(folder / CARD)[1]
 
 
 def require_family(kind: type, family: type, path: Path) -> None:
@@ -100,8 +139,9 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
             "`zoo.import_diffusers` opens a diffusers checkpoint."
         )
     manifest = _read_versioned(path, FORMAT, {"family": str, "config": dict})
-    # Keras would import whatever a serialised object names.
-    if manifest["family"] not in FAMILIES or '"class_name":' in json.dumps(manifest["config"]):
+    # Only a user's own network is a serialised object, and Keras opens that in safe mode.
+    plain = {name: value for name, value in manifest["config"].items() if name != "network"}
+    if manifest["family"] not in FAMILIES or '"class_name":' in json.dumps(plain):
         raise ValueError(f"{path} names a class that is not one of: {', '.join(FAMILIES)}.")
     refuse_any(
         f"{path} may name no other files or sources, but has", manifest.keys() - _MANIFEST_KEYS

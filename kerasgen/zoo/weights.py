@@ -1,12 +1,15 @@
 """Moves named weights in and out of models, and checks files against their hashes."""
 
-import hashlib
-from collections.abc import Iterable, Mapping
+import difflib
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kerasgen.backend.internals import made_with_weights
+from kerasgen.files import sha256
 from kerasgen.layers.module import is_label_table
 from kerasgen.models.base import GenerativeModel
 
@@ -16,41 +19,63 @@ def weights_of(model: GenerativeModel) -> dict[str, np.ndarray]:
     return {name: average.numpy() for name, (_, average) in model.weight_pairs().items()}
 
 
+def require_arguments(family: type[GenerativeModel], names: Iterable[str]) -> None:
+    """Refuse a name that is no argument of `family`, and list those that are."""
+    known = {"name", "dtype", "trainable", *family.other_arguments}
+    for kind in family.__mro__[: family.__mro__.index(GenerativeModel) + 1]:
+        arguments = inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
+        known |= {each.name for each in arguments if each.kind != each.VAR_KEYWORD} - {"self"}
+    for name in set(names) - known:
+        near = "".join(f" Did you mean {x}?" for x in difflib.get_close_matches(name, known, 1))
+        raise ValueError(
+            f"`{name}` does not fit a {family.__name__}.{near} It takes: "
+            f"{', '.join(sorted(known))}."
+        )
+
+
 def build(
     family: type[GenerativeModel],
     config: Mapping[str, Any],
     weights: Mapping[str, np.ndarray],
     overrides: Mapping[str, Any],
 ) -> Any:
-    """A model with every one of `weights`. Only a change of classes may leave any untrained."""
+    """A model with every one of `weights`. Only a change of classes may leave any untrained.
+
+    Shapes are compared before any weight takes memory, so a wrong config costs none.
+    """
+    require_arguments(family, overrides)
     config = family.upgraded(dict(config))
     classes = overrides.get("num_classes", len(overrides.get("class_names") or ()) or None)
     new_classes = bool({"num_classes", "class_names"} & set(overrides))
     new_classes = new_classes and classes != config.get("num_classes")
     if new_classes:
         config.update(num_classes=None, class_names=None)
-    try:
-        model = family.from_config({**config, **overrides})
-    except TypeError as error:
-        raise ValueError(f"The config does not fit a {family.__name__}: {error}") from error
-    pairs = model.weight_pairs()
-    wanted, given = (
-        {name for name in names if not (new_classes and is_label_table(name))}
-        for names in (pairs, weights)
-    )
-    advice = f" They cannot be used with {dict(overrides)}." if overrides else ""
-    refuse_any("The weights lack", wanted - given, advice)
-    refuse_any("The model has no place for the weights", given - wanted, advice)
-    for name in wanted:
-        values, (weight, average) = weights[name], pairs[name]
-        if values.shape != tuple(weight.shape):
-            raise ValueError(
-                f"{name} has shape {values.shape} in the weights, but {tuple(weight.shape)} in "
-                f"the model.{advice}"
-            )
-        for variable in (weight, average):
-            variable.assign(values.astype(variable.dtype))
-    return model
+
+    def make() -> GenerativeModel:
+        try:
+            return family.from_config({**config, **overrides})
+        except TypeError as error:
+            raise ValueError(f"The config does not fit a {family.__name__}: {error}") from error
+
+    def values_for(model: GenerativeModel) -> Iterator[tuple[Any, np.ndarray]]:
+        pairs = model.weight_pairs()
+        wanted, given = (
+            {name for name in names if not (new_classes and is_label_table(name))}
+            for names in (pairs, weights)
+        )
+        advice = f" They cannot be used with {dict(overrides)}." if overrides else ""
+        refuse_any("The weights lack", wanted - given, advice)
+        refuse_any("The model has no place for the weights", given - wanted, advice)
+        for name in wanted:
+            values, (weight, average) = weights[name], pairs[name]
+            if values.shape != tuple(weight.shape):
+                raise ValueError(
+                    f"{name} has shape {values.shape} in the weights, but {tuple(weight.shape)} in "
+                    f"the model.{advice}"
+                )
+            yield from ((each, values.astype(weight.dtype)) for each in (weight, average))
+
+    return made_with_weights(make, values_for)
 
 
 def refuse_any(problem: str, names: Iterable[str], advice: str = "") -> None:
@@ -59,13 +84,8 @@ def refuse_any(problem: str, names: Iterable[str], advice: str = "") -> None:
         raise ValueError(f"{problem} {', '.join(names[:5])}{more}.{advice}")
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def require_hash(path: Path, expected: str | None) -> None:
-    if sha256(path) != expected:
+def require_hash(path: Path, *allowed: str | None) -> None:
+    if sha256(path) not in allowed:
         raise ValueError(
             f"{path} does not match its SHA-256 hash, so it is truncated or altered. Delete it "
             "and fetch it again."

@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pytest
 import soundfile
@@ -69,3 +71,50 @@ def test_mel_files_open_in_either_order_unless_ambiguous_or_pickled(tmp_path):
 def test_a_channel_wired_in_reverse_does_not_cancel(tmp_path, gains, mean):
     soundfile.write(tmp_path / "a.wav", np.outer(tone(8000), gains), 8000, "FLOAT")
     assert tiny.decibels(audio.read(tmp_path / "a.wav", 8000), mean * tone(8000)) > 60
+
+
+@pytest.mark.parametrize("suffix", ["wav", "ogg", "flac", "mp3", "aiff", "w64"])
+def test_a_cut_file_is_an_error_that_names_it(tmp_path, suffix):
+    audio.write(path := tmp_path / f"a.{suffix}", np.random.normal(0, 0.1, 80_000), 16000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(ValueError, match=f"a.{suffix}"):
+        audio.read(path, 16000)
+
+
+def test_files_without_a_length_and_gsm_read_whole(tmp_path):
+    wave = np.tile(tone(8000), 10)
+    for name in ("piped.wav", "piped.flac"):
+        audio.write(tmp_path / name, wave, 8000)
+    content = bytearray((tmp_path / "piped.wav").read_bytes())
+    content[4:8] = content[40:44] = b"\xff" * 4
+    (tmp_path / "piped.wav").write_bytes(content)
+    content = bytearray((tmp_path / "piped.flac").read_bytes())
+    content[22:42] = bytes(20)  # The count of samples, and the checksum.
+    (tmp_path / "piped.flac").write_bytes(content)
+    soundfile.write(tmp_path / "gsm.wav", wave, 8000, "GSM610")
+    for name, decibels in {"piped.wav": 70, "piped.flac": 70, "gsm.wav": 12}.items():
+        assert audio.files.rate_and_length(tmp_path / name) == (8000, len(wave))
+        assert tiny.decibels(audio.read(tmp_path / name, 8000), wave) > decibels
+
+
+@pytest.mark.parametrize("suffix", ["flac", "ogg", "mp3", "wav"])
+def test_a_disk_that_fills_in_the_last_block_leaves_the_old_file(tmp_path, suffix):
+    audio.write(path := tmp_path / f"a.{suffix}", tone(16000), 16000)
+    good, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) - 50, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            audio.write(path, tone(16000), 16000)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == good
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_mel_that_pytorch_saved_opens(tmp_path, dtype):
+    import torch
+
+    mel = torch.randn(1, 80, 5, dtype=getattr(torch, dtype), requires_grad=True)
+    torch.save(mel, tmp_path / "mel.pt")
+    expected = mel[0].T.detach().float()
+    np.testing.assert_array_equal(np.float32(audio.read_mel(tmp_path / "mel.pt", 80)), expected)

@@ -161,5 +161,8 @@ def test_a_train_may_be_a_class_and_training_data_is_never_taken_as_held_out(tmp
     with pytest.raises(ValueError, match="not one for 'test'"):
         data.load(tmp_path / "only", "images", "test")
     np.savez(tmp_path / "only.npz", x_train=tiny.IMAGES)
-    with pytest.raises(ValueError, match="no test data"):
+    with pytest.raises(ValueError, match="not one for 'test'"):
         data.load(tmp_path / "only.npz", "images", "test")
+    np.savez(tmp_path / "held.npz", test_images=tiny.IMAGES)
+    with pytest.raises(ValueError, match="not one for 'train'"):
+        data.load(tmp_path / "held.npz", "images")

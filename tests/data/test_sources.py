@@ -84,10 +84,13 @@ def test_tensorflow_datasets_by_name_and_as_dicts(tmp_path, monkeypatch):
 
     options = {"data_dir": tmp_path, "try_gcs": False}
     options["download_and_prepare_kwargs"] = {
-        "download_config": tfds.download.DownloadConfig(try_download_gcs=False)
+        "download_config": tfds.download.DownloadConfig(try_download_gcs=False, num_shards=4)
     }
-    source = data.tfds("toy", **options)
+    source = data.tfds("toy", shuffle_files=True, **options)
     assert source.class_names == ("a", "b", "c")
+    with pytest.raises(ValueError, match="parts train, and not one for 'test'"):
+        data.tfds("toy", "test", **options)
+    assert len(data.tfds("toy", "train[:50%]", **options).arrays()[0]) == 4
     assert sorted_rows(*source.arrays()) == sorted_rows(tiny.IMAGES, tiny.LABELS)
     clips, _ = tiny.CASES["diffwave_fast"]().examples_from(data.tfds("talk", **options))
     assert [len(clip) for clip in clips] == [512] * 8 and 0.2 < np.abs(clips).max() < 0.6

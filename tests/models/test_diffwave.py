@@ -216,3 +216,10 @@ def test_padding_of_zeros_is_silence(vocoder, recipe):
     )
     assert not padded[103 * 256 :].any()
     assert tiny.decibels(padded[: 85 * 256], plain[: 85 * 256]) > 30
+
+
+def test_a_pytorch_mel_with_gradients_or_in_bfloat16_is_taken_on_every_backend(vocoder):
+    mel = torch.tensor(SPEECH[:30]).bfloat16().requires_grad_()
+    expected = vocoder.vocode(mel.detach().float().numpy(), seed=0)
+    for given in (mel, mel.float()):
+        np.testing.assert_array_equal(vocoder.vocode(given, seed=0), expected)

@@ -128,6 +128,8 @@ def test_pairs_train_on_the_given_mel_in_step_with_its_audio():
         for m in (mels, mels[::-1])
     )
     assert wrong > 1.5 * true
+    theirs = ([mel.T[None] for mel in mels], list(tiny.WAVES[:, None]))  # As in PyTorch.
+    assert model.evaluate(*theirs, verbose=0, return_dict=True)["loss"] == true
     for pairs in (list(zip(mels, tiny.WAVES, strict=True)), iter([(mels, tiny.WAVES)] * 2)):
         assert np.isfinite(model.fit(pairs, steps_per_epoch=1, verbose=0).history["loss"]).all()
 

@@ -175,3 +175,35 @@ def test_mnist_presets_reach_their_likelihood(data, name, nats):
     grey = np.load(data / "mnist.npz")["x_test"][::10]
     binary = np.uint8(255) * (np.random.default_rng(0).integers(255, size=grey.shape) < grey)
     assert 75 < -zoo.load(name).log_prob(binary).mean() < nats + 1.5  # The subset's sampling error.
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("architecture", ["gated", "multiscale"])
+def test_inpainting_without_a_label_follows_the_posterior_of_the_class(architecture):
+    model = make(architecture, (2, 2, 1), levels=2, num_classes=3)
+    model.compile(keras.optimizers.Adam(0.01))
+    shades = np.float32([0.1, 0.5, 0.9]).repeat(100)[:, None, None, None]
+    images = 255 * (np.random.rand(300, 2, 2, 1) < shades)
+    model.fit(images, np.arange(3).repeat(100), steps_per_epoch=60, verbose=0)
+    every = np.uint8(list(itertools.product((0, 255), repeat=4))).reshape(-1, 2, 2, 1)
+    by_class = np.exp([model.log_prob(every, label) for label in range(3)], dtype=float)
+    joint = by_class.mean(axis=0).reshape(4, 4)  # Top row by bottom row.
+    posterior = joint / joint.sum(axis=1, keepdims=True)
+    by_class = by_class.reshape(3, 4, 4)
+    careless = (by_class / by_class.sum(axis=2, keepdims=True)).mean(axis=0)
+    top = np.abs(posterior - careless).sum(axis=1).argmax()
+    filled = model.inpaint(every[[4 * top] * 2000], np.array([[0, 0], [1, 1]]), seed=0)
+    counts = np.bincount(filled[:, 1, :, 0] // 255 @ [2, 1], minlength=4)
+    right, wrong = (scipy.stats.chisquare(counts, 2000 * p[top]) for p in (posterior, careless))
+    assert right.pvalue > 1e-3 > wrong.pvalue
+
+
+@pytest.mark.once
+def test_trousers_are_completed_as_trousers_with_or_without_pixels_after_the_hole():
+    model = tiny.preset("vqvae_fashion_mnist")
+    trousers = model.sample(16, labels="trouser", seed=0)
+    for rows in (slice(12, None), slice(8, 20)):
+        mask = np.zeros((28, 28), bool)
+        mask[rows] = True
+        unlabelled, labelled = (model.inpaint(trousers, mask, labels=x, seed=1) for x in (None, 1))
+        assert (unlabelled == labelled).all(axis=(1, 2, 3)).mean() >= 0.75

@@ -1,5 +1,7 @@
 """The shared training step, on the smallest family."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -39,6 +41,11 @@ def datasets():
     yield tf.data.Dataset.from_tensor_slices(tiny.IMAGES.astype("float32")).batch(8)
     yield torch.utils.data.DataLoader(list(zip(*pairs, strict=True)), batch_size=8)
     yield (batch for batch in [pairs])
+    features = {"image": tiny.IMAGES, "name": list("abcdefgh")}
+    yield from (iter([batch]) for batch in (tiny.IMAGES, list(pairs), features))
+    yield torch.utils.data.DataLoader([{"image": x, "name": "a"} for x in tiny.IMAGES], 8)
+    members = {"__len__": lambda _: 1, "__getitem__": lambda *_: features}
+    yield type("Own", (keras.utils.PyDataset,), members)()
 
 
 def test_every_kind_of_data_gives_the_same_step():
@@ -81,12 +88,11 @@ def test_the_default_optimiser_orthogonalises_convolution_updates():
 @pytest.mark.once
 def test_batches_cover_every_row_and_resume_where_they_stopped():
     rows = [np.arange(10)]
-    whole, resumed = (Shuffled(rows, 4, None, seed=0, first_step=step) for step in (0, 3))
+    whole, resumed = (Shuffled(rows, 4, None, seed=0, first_step=step) for step in (2, 5))
     first_pass = np.concatenate([whole[i][0] for i in range(3)])
     assert set(first_pass) == set(range(10))
-    whole.on_epoch_end()
-    np.testing.assert_equal(whole[0], resumed[0])
-    assert not np.array_equal(whole[0][0], first_pass[:4])
+    np.testing.assert_equal(whole[3], resumed[0])
+    assert not np.array_equal(whole[3][0], first_pass[:4])
     crops, _ = Crops([np.ones(3), np.zeros(0)], None, None, 5, 2, None, seed=0, first_step=0)[0]
     np.testing.assert_equal(crops, [[1, 1, 1, 0, 0]] * 2)
 
@@ -99,3 +105,20 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         model.save(path)
     assert [p.read_bytes() for p in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.tensorflow
+def test_a_slow_fit_an_export_and_leaving_python_log_no_false_alarms(tmp_path):
+    code = """
+import os, sys, time, keras, kerasgen, numpy as np
+os.dup2(1, 2)
+model = kerasgen.DDPM((8, 8, 1), widths=(8,), timesteps=10)
+model.compile("sgd")
+slow = keras.callbacks.LambdaCallback(on_train_batch_end=lambda i, logs: time.sleep(1.1 * (i < 2)))
+callbacks = [slow, kerasgen.callbacks.Budget(0.01, steps=4)]
+images = np.random.randint(256, size=(64, 8, 8, 1))
+model.fit(images, batch_size=4, validation_split=0.2, callbacks=callbacks, verbose=0)
+model.export(sys.argv[1], steps=2)
+"""
+    log = tiny.run_python(code, tmp_path / "export", TF_CPP_MIN_LOG_LEVEL="0")
+    assert not re.search("STARVATION|finalizing Generator|likely fail", log), log

@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import safetensors.numpy
 import tiny
 import torch
 
+import kerasgen
 from kerasgen import DDPM, zoo
 
 diffusers = pytest.importorskip("diffusers")
@@ -131,3 +133,64 @@ except ConnectionError as error:
         code, small[0], KERAS_BACKEND="jax", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path)
     )
     assert "(8, 12, 1) set()" in output and "cannot be downloaded" in output
+
+
+def edit(path, **changes):
+    config = {**json.loads(path.read_text()), **changes}
+    path.write_text(json.dumps({k: v for k, v in config.items() if v != "dropped"}))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"safe_serialization": False},
+        {"variant": "fp16"},
+        {"variant": "fp16", "safe_serialization": False},
+    ],
+)
+def test_pickled_and_half_precision_weights_open_from_a_folder_or_the_hub(
+    small, tmp_path, hub, options
+):
+    unet = copy.deepcopy(small[1]).half() if "variant" in options else small[1]
+    diffusers.DDPMPipeline(unet, small[2]).save_pretrained(folder := tmp_path / "pipe", **options)
+    edit(folder / "unet/config.json", decay=0.9999, optimization_step=9, use_ema_warmup=True)
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    hub.commit("me/old", {str(path.relative_to(folder)): path.read_bytes() for path in files})
+    for source in (folder, "me/old"):
+        assert_matches(zoo.import_diffusers(source), unet.float(), small[2])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"prediction_type": "sample"},
+        {"predict_epsilon": False, "prediction_type": "dropped"},
+        {"predict_epsilon": True, "prediction_type": "dropped"},
+        {"beta_schedule": "sigmoid"},
+        {"timestep_spacing": "linspace"},
+    ],
+)
+@torch.no_grad()
+def test_other_schedulers_take_the_steps_of_diffusers(small, tmp_path, monkeypatch, changes):
+    folder = shutil.copytree(small[0], tmp_path / "copy")
+    edit(folder / "scheduler/scheduler_config.json", **changes)
+    if "predict_epsilon" in changes:
+        changes = {"prediction_type": "epsilon" if changes["predict_epsilon"] else "sample"}
+    scheduler = diffusers.DDPMScheduler.from_config(small[2].config, **changes)
+    scheduler.set_timesteps(7)
+    monkeypatch.setattr(kerasgen.noise, "normal", lambda *_: 0)
+    monkeypatch.setattr(diffusers.schedulers.scheduling_ddpm, "randn_tensor", lambda *_, **__: 0)
+    x = torch.randn(1, 1, 8, 12)
+    made = zoo.import_diffusers(folder).sample(noise=x.permute(0, 2, 3, 1), sampler="ddpm", steps=7)
+    for t in scheduler.timesteps:
+        x = scheduler.step(small[1](x, t).sample, t, x).prev_sample
+    np.testing.assert_allclose(made, (x.permute(0, 2, 3, 1).clamp(-1, 1) + 1) * 127.5, atol=1)
+
+
+@pytest.mark.once
+def test_a_latent_pipeline_is_refused(small, tmp_path):
+    diffusers.LDMPipeline(diffusers.VQModel(), *small[1:]).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="pipeline's vqvae"):
+        zoo.import_diffusers(tmp_path)

@@ -106,3 +106,10 @@ def test_a_run_publishes_the_weights_that_it_loads_and_its_edited_card(hub, tmp_
     address = zoo.publish(run, "me/toy")
     np.testing.assert_equal(weights_of(zoo.load(address)), weights_of(zoo.load(run)))
     assert zoo.info(address) == "# Mine"
+
+
+@pytest.mark.parametrize(("status", "advice"), [(403, "refused"), (429, "wait"), (503, "later")])
+def test_a_hub_that_answers_with_an_error_is_not_called_offline(hub, monkeypatch, status, advice):
+    monkeypatch.setattr(hub.RequestHandlerClass, "do_GET", lambda self: self.reply({}, status))
+    with pytest.raises(ConnectionError, match=f"answered {status}.*{advice}"):
+        zoo.load("hf://me/toy")

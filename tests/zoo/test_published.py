@@ -12,10 +12,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from kerasgen import audio, noise, zoo
+from kerasgen import audio, noise, torch_file, zoo
 from kerasgen.backend import to_numpy
 from kerasgen.diffusion import process, samplers
-from kerasgen.zoo import published, torch_file
+from kerasgen.zoo import published
 
 RANDOM = np.random.default_rng(0)
 NOISY, MEL = np.float32(RANDOM.normal(size=(1, 1024))), np.float32(RANDOM.random((1, 4, 80)))
@@ -108,13 +108,17 @@ def test_lmnt_by_name_matches_its_package_and_downloads_once(hub, monkeypatch):
 
 
 @pytest.mark.once
-def test_speechbrain_by_name_matches_its_package(hub):
+def test_speechbrain_by_name_matches_its_package(hub, monkeypatch):
     network = peers.speechbrain_network()
     with pytest.raises(ValueError, match="The hub has no speechbrain"):
         zoo.load("diffwave_ljspeech_speechbrain")
-    hub.commit(
-        "speechbrain/tts-diffwave-ljspeech", {"diffwave.ckpt": as_bytes(network.state_dict())}
-    )
+    repository, content = "speechbrain/tts-diffwave-ljspeech", as_bytes(network.state_dict())
+    pinned = hub.commit(repository, {"diffwave.ckpt": content})
+    hub.commit(repository, {"diffwave.ckpt": b"A later upload"})
+    monkeypatch.setattr(published, "SPEECHBRAIN_REVISION", pinned)
+    with pytest.raises(ValueError, match="SHA-256"):
+        zoo.load("diffwave_ljspeech_speechbrain")
+    monkeypatch.setattr(published, "SPEECHBRAIN_SHA256", hashlib.sha256(content).hexdigest())
     ours = zoo.load("diffwave_ljspeech_speechbrain")
     assert ours.mel_recipe == audio.RECIPES["tacotron2"]
     assert_same_output(ours, lambda x, mel, t: network(x[:, None], t, mel))
@@ -125,7 +129,7 @@ def test_philsyn_by_name_matches_its_description(hub, monkeypatch):
     state = philsyn_state(64)
     assert (len(state), sum(x.numel() for x in state.values())) == (612, 2_637_305)
     monkeypatch.setattr(published, "PHILSYN_URL", f"{hub.url}/philsyn.pkl")
-    with pytest.raises(ConnectionError, match="Cannot download"):
+    with pytest.raises(ConnectionError, match=r"Cannot download.*_lmnt` and .*_speechbrain"):
         zoo.load("diffwave_ljspeech_philsyn")
     content = hub.files["/philsyn.pkl"] = as_bytes({"model_state_dict": state}, zipped=False)
     digest = subprocess.check_output(["git", "hash-object", "--stdin"], input=content)
@@ -151,7 +155,7 @@ def test_each_variant_gives_in_tiles_what_it_gives_whole(source, tmp_path):
     for i in range(2):
         row, fresh = plan.at(i), noise.normal(key, 2 + i, (37, 256)).reshape(1, -1)
         estimate = process.estimate_clean("noise", model((x, row.t, mel[None])), x, row.level)
-        x = model.network.constrain(samplers.advance(row, x, estimate, fresh), {}, False)
+        x = model.network.constrain(samplers.advance(row, x, estimate, fresh))
     assert tiny.decibels(model.vocode(mel, 2, seed=0), to_numpy(x)[0].clip(-1, 1)) > 80
 
 

@@ -1,8 +1,11 @@
 import hashlib
 import json
 import shutil
+import zipfile
 
+import huggingface_hub
 import keras
+import numpy as np
 import pytest
 import tiny
 from hypothesis import given, strategies
@@ -80,6 +83,7 @@ def test_altered_weights_are_refused(saved):
         ({"format": 3}, "Upgrade"),
         ({"family": "os.system"}, "names a class"),
         ({"config": {"dtype": {"class_name": "Lambda", "config": {}}}}, "names a class"),
+        ({"diffusers": {}}, "needs a .source."),
         ({"config": {"novelty": 1}}, "does not fit"),
     ],
 )
@@ -116,3 +120,45 @@ def test_a_keras_file_with_code_is_refused(tmp_path):
     kerasgen.DDPM(tiny.SHAPE, network=network).save(tmp_path / "model.keras")
     with pytest.raises(ValueError, match="arbitrary code"):
         zoo.load(tmp_path / "model.keras")
+
+
+@pytest.mark.parametrize("damage", [lambda x: x[:-900], lambda x: x[:999] + b"??" + x[1001:]])
+def test_a_cut_or_altered_keras_file_is_called_damaged(tmp_path, damage):
+    tiny.CASES["pixelcnn"]().save(path := tmp_path / "model.keras")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match=r"model\.keras is cut short or damaged"):
+        zoo.load(path)
+
+
+def test_a_preset_with_the_stray_array_of_older_numpy_loads(saved):
+    expected = weights_of(zoo.load(saved))
+    with zipfile.ZipFile(saved / "weights.npz", "a") as old, old.open("allow_pickle.npy", "w") as f:
+        np.save(f, False)
+    edit(saved, sha256=kerasgen.files.sha256(saved / "weights.npz"))
+    np.testing.assert_equal(weights_of(zoo.load(saved)), expected)
+
+
+def test_an_existing_empty_folder_is_filled_and_not_replaced(tmp_path):
+    """Windows cannot replace a folder, and nor can Linux replace a mounted one."""
+    before = tmp_path.stat().st_ino
+    zoo.save(tiny.CASES["pixelcnn"](), tmp_path, sample=False)
+    assert tmp_path.stat().st_ino == before and len(list(tmp_path.iterdir())) == 3
+
+
+def test_licence_credit_and_base_carry_over_every_way_of_saving(tmp_path):
+    model = zoo.load("diffwave_digits", num_classes=2)
+    zoo.save(model, tmp_path / "saved", sample=False)
+    zoo.save(zoo.load(tmp_path / "saved"), tmp_path / "twice", sample=False)
+    model.save(tmp_path / "model.keras")
+    zoo.save(zoo.load(tmp_path / "model.keras"), tmp_path / "via_keras", sample=False)
+    options = {"steps": 1, "batch_size": 1, "length": 256, "verbose": False}
+    data = (tiny.WAVES, tiny.LABELS)
+    kerasgen.train(None, data, tmp_path / "run", preset="diffwave_digits", **options)
+    for name in ("saved", "twice", "via_keras", "run/preset"):
+        card = huggingface_hub.ModelCard.load(tmp_path / name / "README.md")
+        assert card.data.license == "cc-by-sa-4.0" and str(tmp_path) not in card.text
+        assert "Based on `diffwave_digits`" in card.text and "Free Spoken Digit" in card.text
+
+
+def test_every_card_has_a_credit_to_carry_over():
+    assert all("## Credit" in zoo.info(name) for name in zoo.presets())

@@ -7,14 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
+SUFFIXES = (".pt", ".pth")
 LARGEST_FILE = 2**30
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGES = {
     "Float": "<f4",
     "Double": "<f8",
     "Half": "<f2",
+    "BFloat16": ml_dtypes.bfloat16.__name__,
     "Long": "<i8",
     "Int": "<i4",
     "Byte": "u1",
@@ -81,7 +84,7 @@ class _Unpickler(pickle.Unpickler):
 def read(path: Path) -> Any:
     """The saved object, in either of PyTorch's formats. Tensors in dicts become NumPy arrays."""
     if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{path} is over 1 GiB, which no DiffWave checkpoint is.")
+        raise ValueError(f"{path} is over 1 GiB, the limit for PyTorch's own format.")
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
         file.seek(0)
@@ -126,4 +129,8 @@ def _with_arrays(value: Any, content: Callable[[str], bytes], depth: int = 2) ->
     dtype = np.dtype(value.storage.dtype)
     strides = [stride * dtype.itemsize for stride in value.strides]
     offset = value.offset * dtype.itemsize
-    return np.ndarray(value.shape, dtype, content(value.storage.key), offset, strides)
+    stored = content(value.storage.key)
+    array = np.ndarray(value.shape, dtype, stored, offset, strides)
+    if array.nbytes > LARGEST_FILE:  # Strides of zero can make a few bytes any size.
+        raise ValueError("it unpacks to over 1 GiB")
+    return array
