@@ -1,11 +1,22 @@
 """A Keras 3 zoo of generative models. Importing it registers them with Keras."""
 
-from kerasgen import audio, callbacks, data, images, layers, metrics, optimizers, plots, zoo
+from kerasgen import (
+    audio,
+    callbacks,
+    data,
+    families,
+    images,
+    layers,
+    metrics,
+    optimizers,
+    plots,
+    zoo,
+)
 from kerasgen.backend.replicas import all_devices
-from kerasgen.models.ddpm import DDPM
-from kerasgen.models.diffwave import DiffWave
-from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
-from kerasgen.models.vqvae import VQVAE
+from kerasgen.models.ddpm.model import DDPM
+from kerasgen.models.diffwave.model import DiffWave
+from kerasgen.models.pixel_model.variants import MultiScalePixelRNN, PixelCNN, PixelRNN
+from kerasgen.models.vqvae.model import VQVAE
 from kerasgen.runs import train
 
 __version__ = "0.6.0"
@@ -20,6 +31,7 @@ __all__ = [
     "audio",
     "callbacks",
     "data",
+    "families",
     "images",
     "layers",
     "metrics",

@@ -11,7 +11,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from kerasgen import audio, images, plots
 from kerasgen.backend import replicas
 from kerasgen.files import PathLike, scratch_folder
 from kerasgen.models.base import GenerativeModel
@@ -150,7 +149,7 @@ class Previews(keras.callbacks.Callback):
 
     Args:
         folder: Files there are named after the step.
-        make: Gives images or audio. By default 16 samples of seed 0.
+        make: Gives images or audio. By default the model's own `preview`.
         prefix: Starts each file's name.
     """
 
@@ -159,7 +158,7 @@ class Previews(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.folder, self.prefix = Path(folder), prefix
-        self.make = make or (lambda: self.model.sample(16, seed=0))
+        self.make = make or (lambda: self.model.preview())
         self._due, self._step = 0.0, -1
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -174,9 +173,6 @@ class Previews(keras.callbacks.Callback):
         if model.step_count == self._step:
             return
         self._step, made = model.step_count, self.make()
-        stem = f"{self.prefix}{self._step:07}"
-        if model.data_kind == "images":
-            images.write(self.folder / f"{stem}.png", plots.preview(made))
-        else:
-            audio.write(self.folder / f"{stem}.wav", made.ravel(), model.sample_rate)
+        if made is not None:
+            model.space.write_preview(self.folder / f"{self.prefix}{self._step:07}", made)
         self._due = start + (time.monotonic() - start) / _PREVIEW_SHARE

@@ -15,11 +15,10 @@ MOST_LAYERS, MOST_FEATURES = 256, 4096
 MOST_ENTRIES = 2**18  # Of a table: classes, codes, levels or diffusion steps.
 
 
-def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+def require_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
     if value not in choices:
-        raise ValueError(
-            f"`{name}` is {value!r}. Expected one of: {', '.join(map(repr, choices))}."
-        )
+        raise ValueError(f"`{name}` is {value!r}. Expected one of {', '.join(map(repr, choices))}.")
+    return value
 
 
 def require_integer(name: str, value: Any, least: int, most: int | None = None) -> int:
@@ -58,9 +57,16 @@ def require_extra(extra: str, *modules: str) -> None:
             )
 
 
-def require_number(name: str, value: Any, least: float = -math.inf) -> float:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value) or float(value) < least:
+def require_number(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf
+) -> float:
+    if (
+        not isinstance(value, numbers.Real)
+        or not math.isfinite(value)
+        or not least <= float(value) <= most
+    ):
         allowed = f", {least} or more" if math.isfinite(least) else ""
+        allowed = f" from {least} to {most}" if math.isfinite(most) else allowed
         raise ValueError(f"`{name}` is {value!r}. Expected a finite number{allowed}.")
     return float(value)
 

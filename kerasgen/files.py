@@ -3,6 +3,7 @@
 import errno
 import functools
 import hashlib
+import importlib.resources
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+BUNDLED = Path(str(importlib.resources.files("kerasgen_presets")))  # A folder for each preset.
 SCRATCH_PREFIX = ".kerasgen-"
 _OWNER_LOCK = ".owner"
 _SECONDS_TO_LOCK = 2  # A younger scratch folder may be about to get its lock.

@@ -36,6 +36,11 @@ def resolve_seed(seed: int | None) -> np.int32:
     return np.int64(seed).astype(np.int32)
 
 
+def first_key(seed: int | None) -> Key:
+    """The noise of the first sample of `seed`."""
+    return Key(resolve_seed(seed), np.zeros(1, np.int32))
+
+
 def threefry(key: Sequence[Tensor], counter: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011), on two int32 words that broadcast."""
     first, second = (ops.convert_to_tensor(word, "int32") for word in key)

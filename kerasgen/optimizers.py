@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kerasgen.backend import Tensor, replicas
+from kerasgen.backend import Tensor, internals
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _MOMENTUM = 0.95
@@ -17,7 +17,7 @@ _UPDATE_SIZE = 0.25
 
 
 @keras.saving.register_keras_serializable("kerasgen")
-class Muon(keras.optimizers.Optimizer):
+class Muon(internals.Optimizer):
     """Muon (Jordan et al. 2024) on hidden kernels and Adam on the rest, with a linear warm-up.
 
     Unlike `keras.optimizers.Muon`, it also orthogonalises the updates of convolutions, which
@@ -44,14 +44,8 @@ class Muon(keras.optimizers.Optimizer):
             for v in variables
         ]
 
-    def _clip_gradients(self, grads: list[Tensor]) -> list[Tensor]:
-        # Keras would clip each TensorFlow device's part, and so train differently than on one.
-        whole, copies = replicas.whole_gradients(grads), replicas.summed_copies()
-        clipped = super()._clip_gradients(whole)
-        return clipped if copies == 1 else [gradient / copies for gradient in clipped]
-
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        index = self._get_variable_index(variable)
+        index = self.index_of(variable)
         momentum, velocity = self.momenta[index], self.velocities[index]
         gradient = ops.convert_to_tensor(gradient, sparse=False)
         step = ops.cast(self.iterations + 1, "float32")

@@ -1,13 +1,15 @@
 """Pictures of what the models make. Each function returns a uint8 image for `images.write`."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kerasgen.backend import to_numpy
 from kerasgen.images import is_picture
-from kerasgen.models.ddpm import DDPM
+
+if TYPE_CHECKING:
+    from kerasgen import DDPM
 
 _HEAT = np.array([(0, 0, 8), (80, 18, 120), (185, 55, 115), (250, 140, 90), (252, 250, 190)])
 
@@ -50,7 +52,7 @@ def spectrogram(mel: Any, zoom: int = 3) -> np.ndarray:
     return heat_map(to_numpy(mel).T[::-1].repeat(zoom, axis=0).repeat(zoom, axis=1))
 
 
-def noising_strip(model: DDPM, image: Any, count: int = 10, seed: int | None = 0) -> np.ndarray:
+def noising_strip(model: "DDPM", image: Any, count: int = 10, seed: int | None = 0) -> np.ndarray:
     """One image at `count` steps of the forward process, from clean to noise."""
     t = np.linspace(0, model.timesteps - 1, count).round()
     noisy = model.add_noise(to_numpy(image)[None].repeat(count, axis=0), t, seed=seed)
@@ -58,7 +60,7 @@ def noising_strip(model: DDPM, image: Any, count: int = 10, seed: int | None = 0
 
 
 def denoising_strip(
-    model: DDPM, count: int = 10, seed: int | None = 0, **settings: Any
+    model: "DDPM", count: int = 10, seed: int | None = 0, **settings: Any
 ) -> np.ndarray:
     """One sample at up to `count` moments on its way from noise. `settings` are `sample`'s."""
     states = model.space.as_bytes(model.trajectory(seed=seed, **settings))

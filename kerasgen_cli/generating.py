@@ -1,6 +1,5 @@
 """The commands that use a trained model."""
 
-import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,7 +33,7 @@ def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any
     kerasgen.audio.files.require_format(output)
     model = _load(preset, "vocode")
     if source.suffix.lower() in (".npy", *kerasgen.torch_file.SUFFIXES):
-        translation = model.translation(recipe)
+        translation = model.task.translation(recipe)
         mel = translation.checked(kerasgen.audio.read_mel(source, translation.source.bands))
         recipe, samples = translation.source, translation.samples(len(mel))
     elif recipe is None:
@@ -58,10 +57,10 @@ def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any
 def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **settings: Any) -> None:
     """Generate images or audio."""
     model = _load(preset, "sample")
-    _require_output(model, output)
-    import_kerasgen().checks.require_count(count, model.sample_shape)
+    model.space.require_output(output)
     made = model.sample(count, labels=_take_turns(model, labels, count), **_given(model, settings))
-    _write_samples(model, made, output)
+    model.space.write(output, made)
+    click.echo(f"Wrote {output}")
 
 
 @click.command()
@@ -82,8 +81,8 @@ def inpaint(
     """Redraw IMAGE where the picture MASK is white. Both have the model's size."""
     _protect(output, source, mask)
     model, kerasgen = _load(preset, "inpaint"), import_kerasgen()
-    _require_output(model, output)
-    kerasgen.checks.require_count(count, model.sample_shape)
+    model.space.require_output(output)
+    labels_in_turn = _take_turns(model, labels, count)
     height, width, channels = model.image_shape
     for path in (source, mask):
         if (size := kerasgen.images.shape_of(path)[:2]) != (height, width):
@@ -96,10 +95,11 @@ def inpaint(
     images = model.inpaint(
         image.repeat(count, axis=0),
         whiteness > (0 if whiteness.max() == 1 else 32767 if whiteness.max() > 255 else 127),
-        labels=_take_turns(model, labels, count),
+        labels=labels_in_turn,
         **_given(model, settings),
     )
-    _write_samples(model, images, output)
+    model.space.write(output, images)
+    click.echo(f"Wrote {output}")
 
 
 @click.command()
@@ -108,6 +108,7 @@ def inpaint(
 @options.sampler
 @options.steps
 @options.guidance
+@options.eta
 @options.temperature
 @options.quality
 @options.warm_start
@@ -139,8 +140,7 @@ def demo(output: Path) -> None:
 def _load(preset: str, method: str) -> Any:
     keep_compiled_code()
     model = import_kerasgen().zoo.load(preset)
-    other_kind = "sample" if model.is_vocoder else "vocode"
-    if method == other_kind or not hasattr(model, method):
+    if method not in model.verbs:
         raise ValueError(f"{preset} cannot {method}. `kerasgen info` says what it is for.")
     return model
 
@@ -154,11 +154,12 @@ def _given(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _take_turns(model: Any, labels: tuple[str, ...], count: int) -> Any:
+    model.labels_for(None, count)  # Refuses a count that is too large.
     if not labels:
         return None
     names = model.class_names or ()
     parsed = [int(text) if text.isdecimal() and text not in names else text for text in labels]
-    numbers = [model.as_labels(label, 1)[0] for label in parsed]
+    numbers = [model.labels_for(label, 1)[0] for label in parsed]
     return [numbers[i % len(numbers)] for i in range(count)]
 
 
@@ -171,35 +172,3 @@ def _first(count: int, pieces: Iterator[Any]) -> Iterator[Any]:
     for piece in pieces:
         yield piece[: max(count, 0)]
         count -= len(piece)
-
-
-def _require_output(model: Any, output: Path) -> None:
-    kerasgen = import_kerasgen()
-    if not output.suffix:
-        kerasgen.files.require_new_folder(output)
-    elif model.data_kind == "images":
-        kerasgen.images.require_format(output, model.space.dtype, model.image_shape[2])
-    elif output.suffix.lower() != ".npy":
-        kerasgen.audio.files.require_format(output)
-
-
-def _write_samples(model: Any, samples: Any, output: Path) -> None:
-    kerasgen = import_kerasgen()
-    if model.data_kind == "images":
-        write, join = kerasgen.images.write, kerasgen.plots.grid
-        suffix = ".png" if kerasgen.images.is_picture(samples.dtype, samples.shape[3]) else ".tiff"
-    else:
-        write = functools.partial(kerasgen.audio.write, sample_rate=model.sample_rate)
-        join, suffix = iter, ".wav"
-    if output.suffix.lower() == ".npy":
-        import numpy as np
-
-        with kerasgen.files.atomic(output) as scratch, scratch.open("wb") as file:
-            np.save(file, samples)
-    elif output.suffix:
-        write(output, join(samples))
-    else:
-        with kerasgen.files.atomic(output) as folder:
-            for index, sample in enumerate(samples):
-                write(folder / f"{index:05}{suffix}", sample)
-    click.echo(f"Wrote {output}")

@@ -1,5 +1,7 @@
 """The command: a thin layer on the Python interface."""
 
+import importlib
+import sys
 from typing import Any
 
 import click
@@ -23,9 +25,14 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands)
 @click.version_option(package_name="kerasgen")
+@click.option("--import", "modules", multiple=True, help="A module that registers your classes.")
 @options.backend
-def main() -> None:
+def main(modules: tuple[str, ...]) -> None:
     """Generative models for Keras 3. PRESET is a name from `list`, a folder or a .keras file."""
+    for module in modules:
+        import_kerasgen()
+        sys.path.append("")
+        importlib.import_module(module)
 
 
 @main.command("list")

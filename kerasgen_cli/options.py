@@ -38,6 +38,7 @@ sampler = click.option(
 guidance = click.option(
     "--guidance-scale", type=float, help="The strength of a diffusion model's labels."
 )
+eta = click.option("--eta", type=float, help="The fresh noise of DDIM, from 0 to 1.")
 temperature = click.option("--temperature", type=float, help="Below 1 tames a pixel model.")
 labels = click.option(
     "--label",
@@ -56,6 +57,6 @@ def for_samples(command: Any) -> Any:
         required=True,
         help="One picture, audio or .npy file for all, or a new folder.",
     )
-    for option in (backend, seed, temperature, guidance, steps, sampler, labels, output):
+    for option in (backend, seed, temperature, eta, guidance, steps, sampler, labels, output):
         command = option(command)
     return command

@@ -13,7 +13,7 @@ import numpy as np
 from kerasgen import noise, zoo
 from kerasgen.backend import to_numpy
 from kerasgen.diffusion import fitted_solver
-from kerasgen.models.diffusion_sampler import Request
+from kerasgen.models.denoiser import Given
 
 COUNT, BATCH_SIZE = 96, 16
 STEPS = (859, 679, 519, 359, 199, 79)
@@ -24,9 +24,7 @@ keys = [
     noise.Key(np.int32(1), rows)
     for rows in np.arange(COUNT, dtype=np.int32).reshape(-1, BATCH_SIZE)
 ]
-paths = np.concatenate(
-    [[to_numpy(x) for x in teacher.states(Request(key, None))] for key in keys], 1
-)
+paths = np.concatenate([[to_numpy(x) for x in teacher.states(Given(key, None))] for key in keys], 1)
 targets = [*(paths[list(teacher.plan.t).index(t)] for t in STEPS), paths[-1]]
 solver = fitted_solver.fit(paths[0], STEPS, targets, model.predict_noise)
 path = zoo.folder("ddpm_cifar10") / "preset.json"

@@ -44,7 +44,7 @@ def load(name: str, **overrides: object):
 
 
 def generate(model, count: int) -> np.ndarray:
-    if not model.is_vocoder:
+    if "vocode" not in model.verbs:
         return model.sample(count, seed=0)
     from kerasgen import audio
 

@@ -12,9 +12,7 @@ import numpy as np
 from judge import class_scores
 from preset_data import LOADERS
 
-from kerasgen import VQVAE, images, plots, zoo
-from kerasgen.metrics.evaluation import autoencoder_figures, likelihood_figures
-from kerasgen.models.pixel_model import PixelModel
+from kerasgen import images, plots, zoo
 
 SAMPLES = 500
 
@@ -28,11 +26,8 @@ def main() -> None:
     args = parser.parse_args()
     data = json.loads((zoo.folder(args.name) / "recipe.json").read_text())["data"]
     load = functools.cache(functools.partial(LOADERS[data], args.data))
-    model, (x, y), figures = zoo.load(args.name), load(args.split), {}
-    if isinstance(model, PixelModel):
-        figures |= likelihood_figures(model, x, y)
-    if isinstance(model, VQVAE):
-        figures |= autoencoder_figures(model, x, y, x)
+    model = zoo.load(args.name)
+    figures = model.figures(*load(args.split), seed=0)
     if model.num_classes:
         labels = np.arange(SAMPLES) % model.num_classes
         made = model.sample(SAMPLES, labels=labels, seed=int(args.split != "test"))

@@ -14,6 +14,7 @@ pip install --quiet --no-deps diffwave==0.1.7 speechbrain==1.1.2
 ruff check .
 ruff format --check .
 mypy
+lint-imports --no-cache
 
 # Most of the time goes into compiling, on one core, so the backends run side by side.
 export OMP_NUM_THREADS=1

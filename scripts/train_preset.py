@@ -8,7 +8,6 @@ finished preset is written to runs/NAME/preset, with a recipe of the steps that 
 
 import argparse
 import json
-import math
 import shutil
 import time
 from pathlib import Path
@@ -22,10 +21,11 @@ import kerasgen
 from kerasgen import zoo
 from kerasgen.audio import MelRecipe
 from kerasgen.callbacks import Budget, Checkpoint
+from kerasgen.models.feeding import Data
+from kerasgen.runs.stages import run_stage
 from kerasgen.zoo.weights import weights_of
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS_PER_EPOCH = 500
 
 
 def for_other_bands(weights: dict, old: MelRecipe, new: MelRecipe) -> dict:
@@ -54,7 +54,7 @@ def model_for(recipe: dict, number: int, earlier: keras.Model | None) -> keras.M
     config = {**recipe["model"], **stage.get("model", {}), "seed": number}
     model = getattr(kerasgen, recipe["family"])(**config)
     weights = weights_of(earlier) if earlier else {}
-    if weights and earlier.is_vocoder and earlier.mel_recipe != model.mel_recipe:
+    if weights and "vocode" in earlier.verbs and earlier.mel_recipe != model.mel_recipe:
         weights = for_other_bands(weights, earlier.mel_recipe, model.mel_recipe)
     for name, values in weights.items():
         if name.startswith("network"):
@@ -66,34 +66,23 @@ def model_for(recipe: dict, number: int, earlier: keras.Model | None) -> keras.M
 def train(
     model: keras.Model, stage: dict, data: list[tuple], folder: Path, minutes: float | None
 ) -> None:
-    fit, trained = model.fit, model
-    if stage.get("part") == "prior":
-        fit, trained = model.fit_prior, model.prior
-        trained.trainable = True
-    for part in stage.get("frozen", ()):
-        getattr(model.network, part).trainable = False
+    part = next((x for x in model.stages() if x.name == stage.get("part")), model.stages()[0])
+    for name in stage.get("frozen", ()):
+        getattr(model.network, name).trainable = False
     if "losses" in stage:  # The compiler then drops the work that only the other losses need.
-        model.loss_parts = [part for part in model.loss_parts if part.name in stage["losses"]]
-    trained.compile()
-    trained.optimizer.build(trained.trainable_variables)
+        model.loss_parts = [loss for loss in model.loss_parts if loss.name in stage["losses"]]
+    if not part.trained.trainable:  # A prior is frozen outside `fit_prior`.
+        part.trained.trainable = True
+    part.trained.compile()
+    part.trained.optimizer.build(part.trained.trainable_variables)
     checkpoint = folder / "checkpoint.keras"
     if checkpoint.exists():
         model.load_weights(checkpoint)
     budget = Budget(stage["learning_rate"], stage["steps"], minutes)
-    fit(
-        *data[0],
-        validation_data=data[1],
-        batch_size=stage["batch_size"],
-        epochs=math.ceil(stage["steps"] / STEPS_PER_EPOCH),
-        initial_epoch=trained.step_count // STEPS_PER_EPOCH,
-        steps_per_epoch=STEPS_PER_EPOCH,
-        callbacks=[budget, Checkpoint(checkpoint, whole=model)],
-        verbose=2,
-    )
-    if budget.interrupted:
-        raise SystemExit(f"Paused at step {trained.step_count} of {stage['steps']}.")
+    options = {"batch_size": stage["batch_size"], "validation_freq": 5, "verbose": 2}
+    run_stage(part, *(Data(*x) for x in data), budget, [Checkpoint(checkpoint)], **options)
     zoo.save(model, folder / "preset", sample=False)
-    (folder / "stage.json").write_text(json.dumps({**stage, "steps": trained.step_count}))
+    (folder / "stage.json").write_text(json.dumps({**stage, "steps": part.trained.step_count}))
 
 
 def main() -> None:

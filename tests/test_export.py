@@ -107,9 +107,9 @@ def test_generators_export_for_any_count(tmp_path, name, settings):
         np.testing.assert_allclose(results["2 log_prob"], expected, rtol=1e-5)
     for i, request in enumerate(requests):
         tiny.assert_same_samples(
-            model, results[f"{i} {model.data_kind}"], model.sample(**request, **settings)
+            model, results[f"{i} {model.space.kind}"], model.sample(**request, **settings)
         )
-    assert not np.array_equal(*(results[f"{i} {model.data_kind}"][0] for i in (0, 1)))
+    assert not np.array_equal(*(results[f"{i} {model.space.kind}"][0] for i in (0, 1)))
     if name == "vqvae":
         np.testing.assert_array_equal(results["2 codes"], model.encode(tiny.IMAGES))
         np.testing.assert_allclose(results["3 images"], model.reconstruct(tiny.IMAGES), atol=1)
@@ -181,12 +181,18 @@ def test_a_saved_model_never_takes_another_formats_name(tmp_path, name):
 def test_a_model_in_its_own_units_exports_floats_and_is_checked_without_tf32(tmp_path, monkeypatch):
     import tensorflow as tf
 
-    from kerasgen.export import trials
+    from kerasgen.export import endpoints
 
-    is_on, seen, check = tf.config.experimental.tensor_float_32_execution_enabled, [], trials.check
-    monkeypatch.setattr(trials, "check", lambda *given: seen.append(is_on()) or check(*given))
+    is_on, seen, check = (
+        tf.config.experimental.tensor_float_32_execution_enabled,
+        [],
+        endpoints.mostly_equal,
+    )
+    monkeypatch.setattr(
+        endpoints, "mostly_equal", lambda *given: seen.append(is_on()) or check(*given)
+    )
     model = zoo.load(FIXTURES / "vqvae", value_range=([250, -1, -1000], [300, 1, 2000]))
     encode, decode = map(onnx, model.export(tmp_path / "vq.onnx", "onnx"))
     np.testing.assert_array_equal(encode(images=tiny.FIELDS), codes := model.encode(tiny.FIELDS))
     np.testing.assert_allclose(decode(codes=codes), model.decode(codes), atol=0.01)
-    assert seen == [False, False] and is_on()
+    assert seen == [False] and is_on()

@@ -49,8 +49,8 @@ def test_generation_leaves_the_device_only_with_its_result(name):
             return function(*args, **(kwargs or {}))
 
     with Watch():
-        made = model.vocode(mel, seed=0) if model.is_vocoder else model.sample(4, seed=0)
-    assert all(len(shape) == 2 if model.is_vocoder else shape == made.shape for shape in copied), (
-        copied
-    )
-    assert 1 <= len(copied) <= (8 if model.is_vocoder else 1)
+        made = model.vocode(mel, seed=0) if "vocode" in model.verbs else model.sample(4, seed=0)
+    assert all(
+        len(shape) == 2 if "vocode" in model.verbs else shape == made.shape for shape in copied
+    ), copied
+    assert 1 <= len(copied) <= (8 if "vocode" in model.verbs else 1)

@@ -48,20 +48,37 @@ def test_closed_forms():
     assert metrics.mel_distance(wave, wave / 2, tiny.RECIPE) == pytest.approx(np.log(2), abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "figure"),
-    [
-        ("ddpm", "bits per dimension (estimated bound)"),
-        ("pixelcnn", "Fréchet distance (8 x 8 pixels)"),
-        ("vqvae", "PSNR"),
-        ("diffwave_fast", "mel distance"),
-        ("diffwave_labels", "kernel distance (coarse mel)"),
-    ],
-)
-def test_every_family_is_evaluated(name, figure):
-    model = tiny.CASES[name]()
-    figures = metrics.evaluate(model, tiny.examples(model), count=3)
-    assert figures["examples"] == 3 and np.isfinite(figures[figure])
+def test_an_untrained_pixel_model_scores_eight_bits_and_its_own_samples_are_at_no_distance():
+    model = tiny.CASES["pixelrnn"]()
+    figures = metrics.evaluate(model, model.sample(8, seed=0))
+    assert figures["bits per dimension"] == pytest.approx(8)
+    assert figures["Fréchet distance (8 x 8 pixels)"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_vqvae_that_decodes_everything_to_black_has_the_psnr_of_black():
+    model = tiny.CASES["vqvae"]()
+    for name, (_, average) in model.weight_pairs().items():
+        average.assign(np.full(average.shape, -1 if name == "network-head/bias" else 0))
+    figures = metrics.evaluate(model, (np.full_like(tiny.IMAGES, 51), tiny.LABELS))
+    assert figures == pytest.approx(
+        {"examples": 8, "PSNR": 20 * np.log10(5), "codebook usage": 1 / 8}
+    )
+
+
+def test_a_ddpm_reports_its_bound_and_scoring_leaves_its_class_names_alone():
+    model, source = tiny.CASES["ddpm"](), data.from_arrays("images", tiny.IMAGES, list("abcabcab"))
+    expected = model.bits_per_dim(*source.arrays(), steps=16).mean()
+    figures = metrics.evaluate(model, source)
+    assert figures["bits per dimension (estimated bound)"] == expected and not model.class_names
+
+
+def test_a_generators_own_clips_are_at_no_distance_and_a_vocoder_is_scored_on_its_output():
+    model = tiny.CASES["diffwave_labels"](num_classes=None)
+    figures = metrics.evaluate(model, model.sample(4, seed=0))
+    assert figures["Fréchet distance (coarse mel)"] == pytest.approx(0, abs=1e-6)
+    model, wave = tiny.CASES["diffwave_fast"](), tiny.WAVES[0]
+    error = np.abs(model.mel(model.vocode(model.mel(wave), seed=0)[: len(wave)]) - model.mel(wave))
+    assert metrics.evaluate(model, [wave])["mel distance"] == pytest.approx(error.mean())
 
 
 def test_only_the_examples_that_are_scored_are_decoded(monkeypatch):

@@ -4,12 +4,18 @@ import functools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
 
 import kerasgen
 from kerasgen import audio, zoo
+from kerasgen.data.batches import Batching
+from kerasgen.models import feeding
+
+sys.path.append(str(Path(__file__).parent.parent / "docs/examples"))
+import vae
 
 RECIPE = audio.MelRecipe(sample_rate=8000, hop=16, fft_size=64, bands=8)
 SHAPE = (5, 6, 3)
@@ -35,10 +41,11 @@ CASES = {
     "pixelrnn": functools.partial(kerasgen.PixelRNN, SHAPE, cell="diagonal", **_PIXEL),
     "multiscale": functools.partial(kerasgen.MultiScalePixelRNN, SHAPE, levels=4, **_PIXEL),
     "vqvae": functools.partial(kerasgen.VQVAE, SHAPE, 3, downsampling=2, **_VQ),
+    "vae": functools.partial(vae.VAE, SHAPE, width=8, latents=2),  # The manual's example.
 }
 # Each stored model, and the case that made it. The paper's vocoder is too large even at its
 # smallest, and "diffwave_fast" is of version 1, with a Griffin-Lim start and hints.
-STORED = {name: name for name in CASES if name != "diffwave_base"}
+STORED = {name: name for name in CASES if name not in ("diffwave_base", "vae")}
 STORED["diffwave_fast_2"] = "diffwave_fast"
 
 preset = functools.cache(zoo.load)
@@ -59,8 +66,13 @@ def train(model, **options):
     return history
 
 
+def batches(model, x, y, size=8, augment=None):
+    """What `fit` would train on."""
+    return feeding.batches_of(model, feeding.Data(x, y), Batching(size, None, 0, 0, True, augment))
+
+
 def generate(model, count=3, seed=0):
-    if model.is_vocoder:
+    if "vocode" in model.verbs:
         return model.vocode(np.stack([RECIPE(WAVES[0])] * count), seed=seed)
     return model.sample(count, seed=seed)
 

@@ -127,9 +127,7 @@ def write(path: PathLike, audio: Any, sample_rate: int) -> None:
     ):
         for wave in map(as_waves, audio if isinstance(audio, Iterator) else [audio]):
             if wave.ndim != 1:
-                raise ValueError(
-                    f"Audio has shape {wave.shape}. Write one clip, (samples,), per file."
-                )
+                raise ValueError(f"Audio has shape {wave.shape}. Write one (samples,) per file.")
             for start in range(0, len(wave), _BLOCK):
                 file.write(np.clip(wave[start : start + _BLOCK], -1, 1))
 
@@ -169,16 +167,12 @@ def read_mel(path: PathLike, bands: int) -> np.ndarray:
     if Path(path).suffix.lower() in torch_file.SUFFIXES:
         mel = torch_file.read(Path(path))
         if not isinstance(mel, np.ndarray):
-            raise ValueError(
-                f"{path} holds no single tensor. Save it with `torch.save(mel, path)`."
-            )
+            raise ValueError(f"{path} holds no single tensor. Use `torch.save(mel, path)`.")
     else:
         try:
             mel = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
-            raise ValueError(
-                f"Cannot read {path} as a mel ({error}). Save it with `np.save`."
-            ) from None
+            raise ValueError(f"Cannot read {path} as a mel ({error}). Use `np.save`.") from None
     mel = oriented(mel, bands)
     if mel.ndim != 2 or bands not in mel.shape:
         raise ValueError(

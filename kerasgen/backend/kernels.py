@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kerasgen.backend import NAME, Tensor
+from kerasgen.backend import NAME, Tensor, internals
 
 _FEW_POSITIONS, _FEW_TIMES = 256, 2200
 _LARGE_PRODUCT = 2**20  # In multiplications.
@@ -47,12 +47,10 @@ def join(tensors: Sequence[Tensor]) -> Tensor:
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None) -> Tensor:
     """`x @ kernel + bias`, all of one type."""
     if NAME == "torch" and x.numel() * kernel.shape[1] >= _LARGE_PRODUCT and _is_plain(x):
-        import torch
-
-        # What its compiler calls. That has no gradient, but is twice as fast on AMD processors.
+        # PyTorch's oneDNN product has no gradient, but is twice as fast on AMD processors.
         needs_gradient = any(t is not None and t.requires_grad for t in (x, kernel, bias))
-        if not needs_gradient and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-            return torch.ops.mkldnn._linear_pointwise(x, kernel.T, bias, "none", [], "")
+        if not needs_gradient and (linear := internals.onednn_linear()):
+            return linear(x, kernel.T, bias, "none", [], "")
     return x @ kernel if bias is None else x @ kernel + bias
 
 
@@ -67,7 +65,7 @@ def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
 
 
 def silu(x: Tensor) -> Tensor:
-    """TensorFlow's own has a custom gradient, of which each load of an export would warn."""
+    """TensorFlow's SiLU has a custom gradient, of which each load of an export would warn."""
     return x * ops.sigmoid(x) if NAME == "tensorflow" else ops.silu(x)
 
 
@@ -75,7 +73,8 @@ def gated(value: Tensor, gate: Tensor) -> Tensor:
     """`tanh(value) * sigmoid(gate)`."""
     if NAME != "torch":
         return ops.tanh(value) * ops.sigmoid(gate)
-    if value.numel() >= _LARGE_ARRAY and _is_plain(value):  # Its tanh costs eight sigmoids.
+    # PyTorch's CPU tanh is eight times slower than its sigmoid, so tanh is made from a sigmoid.
+    if value.numel() >= _LARGE_ARRAY and _is_plain(value):
         return ((2 * value).sigmoid_() * 2).sub_(1) * gate.sigmoid()
     return value.tanh() * gate.sigmoid()
 
@@ -123,11 +122,11 @@ def softly_normalised(x: Tensor, softness: Tensor) -> Tensor:
 
 def argmax(values: Tensor) -> Tensor:
     """The int32 place of the first greatest value on the last axis."""
-    if NAME == "tensorflow":  # Keras's spends three more passes on negative zero.
+    if NAME == "tensorflow":  # Keras's argmax spends three more passes on negative zero.
         import tensorflow as tf
 
         return tf.argmax(values, axis=-1, output_type=tf.int32)
-    if NAME == "torch":  # NumPy's is vectorised, and four times as fast.
+    if NAME == "torch":  # NumPy's argmax is four times as fast as PyTorch's on a CPU.
         if _is_plain(values):
             return ops.convert_to_tensor(values.detach().numpy().argmax(-1), "int32")
         return ops.argmax(values, axis=-1)

@@ -6,7 +6,7 @@ the least. TensorFlow and PyTorch run a copy of the step on each part.
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -102,15 +102,6 @@ def from_first_process(values: list[float]) -> list[float]:
     strategy = _strategy()
     mine = strategy.run(lambda: ops.array([values], "float32"))
     return strategy.gather(mine, axis=0)[0].numpy().tolist()
-
-
-def scope_of(model: keras.Model) -> AbstractContextManager[Any]:
-    """The TensorFlow strategy that `model` was made under. `fit` may be called outside it."""
-    return (
-        model.distribute_strategy.scope()
-        if NAME == "tensorflow" and model._distribute_strategy
-        else nullcontext()
-    )
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from typing import Any
 
 from kerasgen.data.arrays import array_file, from_arrays
 from kerasgen.data.folders import audio_folder, image_folder
+from kerasgen.data.source import Source
 from kerasgen.data.tensorflow_datasets import tfds
 from kerasgen.files import PathLike
-from kerasgen.source import Source
 
 __all__ = ["Source", "array_file", "audio_folder", "from_arrays", "image_folder", "load", "tfds"]
 

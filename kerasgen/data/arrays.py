@@ -13,9 +13,9 @@ import numpy as np
 from kerasgen import audio, images
 from kerasgen.audio.waves import as_clips
 from kerasgen.backend import to_numpy
-from kerasgen.data import splits, spool
+from kerasgen.data import decoding, splits
+from kerasgen.data.source import Source, classes_of
 from kerasgen.files import PathLike, cache_folder, explained_cache_errors, scratch_folder
-from kerasgen.source import Source, classes_of
 
 _DATA_NAMES = ("x", "images", "audio", "data", "arr_0")
 _LABEL_NAMES = ("y", "labels", "label", "arr_1")
@@ -33,7 +33,7 @@ def from_arrays(kind: str, x: Any, labels: Any = None, sample_rate: int | None =
             f"The images have shape {rows.shape}. Expected (n, height, width, channels). If the "
             "channels come first, pass `np.moveaxis(images, 1, -1)`."
         )
-    order = spool.shuffled(len(rows))
+    order = decoding.shuffled(len(rows))
     classes = classes_of(None if labels is None else to_numpy(labels)[order])
     sample = b"".join(rows[i][:4096].tobytes() for i in order[:256])
     fingerprint = hashlib.sha256(b"%d %b" % (len(rows), sample)).hexdigest()
@@ -52,7 +52,8 @@ def from_arrays(kind: str, x: Any, labels: Any = None, sample_rate: int | None =
         return whole.hexdigest()
 
     form = np.atleast_3d(rows[0]).shape if kind == "images" else sample_rate
-    return Source(kind, form, spool.decoder(kind, examples), lambda: classes, fingerprint, digest)
+    decode = decoding.decoder(kind, examples)
+    return Source(kind, form, decode, lambda: classes, fingerprint, digest)
 
 
 def _has_channels_last(batch: np.ndarray) -> bool:
@@ -78,11 +79,8 @@ def array_file(path: PathLike, kind: str = "images", split: str = "train") -> So
     # Beside `x_test`, a plain `x` is the training data.
     if parts and (split != "train" or not set(names) & set(_DATA_NAMES)):
         part = splits.choose(parts, split, path)
-        arrays = {
-            name.replace(part, "").strip("_"): values
-            for name, values in arrays.items()
-            if part in name.split("_")
-        }
+        own = [name for name in names if part in name.split("_")]
+        arrays = {name.replace(part, "").strip("_"): arrays[name] for name in own}
     data, labels = (
         next((arrays[name] for name in known if name in arrays), None)
         for known in (_DATA_NAMES, _LABEL_NAMES)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasgen.data import spool
+from kerasgen.data import decoding
 from kerasgen.files import cache_folder
 
 MOST_BYTES = 5 * 2**30
@@ -37,7 +37,7 @@ def results(
         return values
 
     try:
-        yield from spool.in_threads(result, files, what)
+        yield from decoding.in_threads(result, files, what)
     finally:
         if added:
             _drop_oldest(folder)

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from kerasgen.source import from_features
+from kerasgen.data.source import from_features
 
 _INFINITE = -1  # As `tf.data` gives a cardinality.
 

@@ -12,26 +12,15 @@ import numpy as np
 
 from kerasgen import audio, images
 from kerasgen.checks import require_image_shape
-from kerasgen.data import cache, spool
+from kerasgen.data import cache, decoding
+from kerasgen.data.source import Classes, Source, classes_of
 from kerasgen.data.splits import part_of
 from kerasgen.files import PathLike, sha256
-from kerasgen.source import Classes, Source, classes_of
 
 LONGEST_RECORDING = 3600  # Seconds.
 # Some of these cannot be decoded. They are listed so that they give an error, not a smaller set.
-_IMAGES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".webp",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".avif",
-    ".heic",
-}
+_IMAGES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
+_IMAGES |= {".avif", ".heic"}
 _AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac", ".wma"}
 _CLUTTER = (".", "__MACOSX", "@eaDir")
 
@@ -56,7 +45,7 @@ def image_folder(
         split: "train", "validation" or "test", where the sub-folders have such names.
     """
     part, files = part_of(Path(path), _find(path, _IMAGES, "pictures"), split)
-    headers = list(spool.in_threads(images.header_of, files, "Checking pictures"))
+    headers = list(decoding.in_threads(images.header_of, files, "Checking pictures"))
     read = _common_reader({header.dtype: file for header, file in zip(headers, files, strict=True)})
 
     def resolve(form: Sequence[int]) -> tuple[int, ...]:
@@ -68,7 +57,7 @@ def image_folder(
         return cache.results(lambda file: read(file, depth, wanted), purpose, files, "Decoding")
 
     shapes = [header.shape for header in headers]
-    own = (*spool.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
+    own = (*decoding.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
     return _source("images", resolve(own), examples, Path(path), part, files, labels)
 
 
@@ -99,7 +88,7 @@ def audio_folder(
     if (root / "metadata.csv").exists() and (root / "wavs").is_dir():
         root = root / "wavs"
     part, files = part_of(root, _find(root, _AUDIO, "recordings"), split)
-    headers = list(spool.in_threads(audio.files.rate_and_length, files, "Checking recordings"))
+    headers = list(decoding.in_threads(audio.files.rate_and_length, files, "Checking recordings"))
     for file, (rate, length) in zip(files, headers, strict=True):
         if not 0 < length <= LONGEST_RECORDING * rate:
             problem = "is over an hour long. Cut it up." if length else "is empty. Remove it."
@@ -116,9 +105,7 @@ def audio_folder(
 
 def _find(path: PathLike, suffixes: Collection[str], what: str) -> list[Path]:
     if not Path(path).is_dir():
-        raise ValueError(
-            f"{path} is not a folder. Pass a folder of {what}, or a .npy or .npz file."
-        )
+        raise ValueError(f"{path} is not a folder. Pass one of {what}, or a .npy or .npz file.")
     files, seen = [], set()
     for folder, children, names in os.walk(path, onerror=_raise, followlinks=True):
         if Path(folder).resolve() in seen:  # A link may lead back up.
@@ -129,11 +116,9 @@ def _find(path: PathLike, suffixes: Collection[str], what: str) -> list[Path]:
         wanted = (Path(folder, name) for name in names if not name.startswith(_CLUTTER))
         files += [file for file in wanted if file.suffix.lower() in suffixes]
     if not files:
-        raise ValueError(
-            f"{path} holds no {what}. Expected files such as {', '.join(sorted(suffixes))}."
-        )
+        raise ValueError(f"{path} holds no {what}. Expected any of {', '.join(sorted(suffixes))}.")
     files.sort(key=lambda file: _parts(file, Path(path)))
-    return [files[i] for i in spool.shuffled(len(files))]
+    return [files[i] for i in decoding.shuffled(len(files))]
 
 
 def _raise(error: OSError) -> None:
@@ -176,7 +161,7 @@ def _source(
         digests = cache.results(_file_digest, "digest", files, "Comparing")
         return hashlib.sha256(b"".join(each.tobytes() for each in digests)).hexdigest()
 
-    return Source(kind, form, spool.decoder(kind, examples), classes, fingerprint, digest, split)
+    return Source(kind, form, decoding.decoder(kind, examples), classes, fingerprint, digest, split)
 
 
 def _file_digest(file: Path) -> np.ndarray:

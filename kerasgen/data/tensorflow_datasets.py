@@ -8,8 +8,8 @@ import numpy as np
 
 from kerasgen import audio, images
 from kerasgen.checks import require_extra
-from kerasgen.data import splits, spool
-from kerasgen.source import Classes, Source, classes_of, from_features
+from kerasgen.data import decoding, splits
+from kerasgen.data.source import Classes, Source, classes_of, from_features
 
 
 def tfds(name: str, split: str = "train", **options: Any) -> Source:
@@ -50,7 +50,7 @@ def tfds(name: str, split: str = "train", **options: Any) -> Source:
     if is_audio:
         kind, form = "audio", feature.sample_rate
     else:
-        size = spool.default_size([tuple(side or 2**31 for side in feature.shape[:2])])
+        size = decoding.default_size([tuple(side or 2**31 for side in feature.shape[:2])])
         kind, form = "images", (*size, feature.shape[2] or 3)
-    decode = spool.decoder(kind, examples)
+    decode = decoding.decoder(kind, examples)
     return Source(kind, form, decode, classes, f"{info.full_name} {split}", split=split)

@@ -11,8 +11,6 @@ import numpy as np
 from kerasgen.checks import require_integer
 from kerasgen.diffusion import samplers, schedules
 
-_erfc = np.vectorize(math.erfc, otypes=[float])
-
 
 def terms_to_sum(
     total: int, count: int | None, random: np.random.Generator
@@ -47,11 +45,13 @@ def step_term(
 
 def _pixel_cost(clean: np.ndarray, error: np.ndarray, deviation: float) -> np.ndarray:
     """Minus the log of a Gaussian's mass on one of 256 bins, the outer two of which are endless."""
+    from scipy.special import erfc
+
     lower = np.where(clean < -0.999, -np.inf, error - 1 / 255)
     upper = np.where(clean > 0.999, np.inf, error + 1 / 255)
     # Mirror into the upper tail, where erfc keeps its precision.
     near, far = np.where(error < 0, (-upper, -lower), (lower, upper)) / (deviation * math.sqrt(2))
-    return -np.log(np.maximum((_erfc(near) - _erfc(far)) / 2, 1e-300))
+    return -np.log(np.maximum((erfc(near) - erfc(far)) / 2, 1e-300))
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

@@ -14,13 +14,16 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor, to_numpy
+from kerasgen.diffusion.process import estimate_noise
+from kerasgen.diffusion.reverse import Solver, SolverState
+from kerasgen.diffusion.samplers import Plan
 
 _BAND_EDGES = np.array([0.5, 1.5, 3, 5, 8, 12, 18, 26]) / 32  # As shares of the highest frequency.
 _BANDS = 2 * (len(_BAND_EDGES) + 1)  # Brightness and colour have their own.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class FittedSolver:
+class FittedSolver(Solver):
     """The steps `t` to visit, and `weights`: `(len(t) + 1 states, len(t) + 1 terms, bands)`."""
 
     shape: tuple[int, ...]
@@ -36,19 +39,20 @@ class FittedSolver:
         weights = [float(f"{weight:.6g}") for weight in self.weights.ravel()]
         return {"shape": list(self.shape), "t": self.t.tolist(), "weights": weights}
 
-    def begin(self, start: Tensor) -> tuple[Tensor, Tensor]:
-        """The state at step `t[0]`, and the terms so far."""
-        return self.advance(0.0, 0, start)
+    def begin(self, start: Tensor) -> SolverState:
+        return self._with_term(0.0, ops.zeros((), "int32"), start)
 
-    def advance(self, terms: Tensor, index: int | Tensor, term: Tensor) -> tuple[Tensor, Tensor]:
-        """Take in term number `index`, and give the next state and the terms."""
+    def advance(self, state: SolverState, step: Plan, estimate: Tensor, *_: Tensor) -> SolverState:
+        terms, index = state.memory
+        epsilon = estimate_noise("clean", estimate, state.noisy, step.level)
+        return self._with_term(terms, index, epsilon)
+
+    def _with_term(self, terms: Tensor, index: Tensor, term: Tensor) -> SolverState:
         slot = ops.equal(ops.arange(len(self.weights), dtype="int32"), index)
-        terms = (
-            terms
-            + ops.reshape(ops.cast(slot, "float32"), (-1, 1, 1, 1)) * _transform(term)[:, None]
-        )
+        terms = terms + ops.cast(slot, "float32")[:, None, None, None] * _transform(term)[:, None]
         weights = ops.take(ops.take(self.weights, index, axis=0), _bands(self.shape), axis=1)
-        return _transform(ops.sum(terms * weights, axis=1), inverse=True), terms
+        noisy = _transform(ops.sum(terms * weights, axis=1), inverse=True)
+        return SolverState(noisy, (terms, index + 1))
 
 
 def fit(

@@ -3,15 +3,16 @@
 `signal` is sqrt(alpha-bar_t) and `noise` is sqrt(1 - alpha-bar_t).
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
+from kerasgen import noise, streams
 from kerasgen.backend import Tensor
 from kerasgen.diffusion import schedules
-
-Prediction: TypeAlias = Literal["noise", "velocity", "clean"]
 
 
 class Level(NamedTuple):
@@ -19,6 +20,47 @@ class Level(NamedTuple):
 
     signal: Tensor
     noise: Tensor
+
+
+# A network predicts a * x_0 + b * epsilon. A parameterisation gives a and b at each level, and
+# the functions below work out the rest.
+PREDICTIONS: dict[str, Callable[[Level], tuple[Tensor, Tensor]]] = {
+    "noise": lambda level: (0.0, 1.0),
+    "clean": lambda level: (1.0, 0.0),
+    "velocity": lambda level: (-level.noise, level.signal),  # Salimans and Ho 2022.
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Process:
+    """The variances that a network is trained with, and the name of what it predicts."""
+
+    betas: np.ndarray
+    prediction: str
+
+    @property
+    def alpha_bars(self) -> np.ndarray:
+        return schedules.alpha_bars(self.betas)
+
+    def level(self, t: Tensor, rank: int) -> Level:
+        """The level of the fractional steps `t`, `(batch,)`, for data with `rank` axes."""
+        # Tabulate the small distance from 1: float32 would round it away in the signal itself.
+        signals, shape = np.sqrt(self.alpha_bars), (-1,) + (1,) * (rank - 1)
+        signal, lost = (ops.reshape(interpolate(row, t), shape) for row in (signals, 1 - signals))
+        return Level(signal, ops.sqrt(lost * (1 + signal)))
+
+    def denoising_error(
+        self, denoise: Callable[..., Tensor], clean: Tensor, epsilon: Tensor, key: noise.Key
+    ) -> Tensor:
+        """The error of `denoise(x_t, t)` at a random step: Ho et al. 2020, Algorithm 1."""
+        t = ops.floor(noise.spread_uniform(key, streams.TIME) * len(self.betas))
+        level = self.level(t, len(clean.shape))
+        output = denoise(add_noise(clean, epsilon, level), t)
+        return output - target(self.prediction, clean, epsilon, level)
+
+    def noise_in(self, noisy: Tensor, t: Tensor, output: Tensor) -> Tensor:
+        """The epsilon that a network's `output` at the steps `t` implies."""
+        return estimate_noise(self.prediction, output, noisy, self.level(t, len(noisy.shape)))
 
 
 def interpolate(table: np.ndarray, t: Tensor) -> Tensor:
@@ -30,38 +72,24 @@ def interpolate(table: np.ndarray, t: Tensor) -> Tensor:
     return low + (high - low) * ops.reshape(t - below, (-1,) + (1,) * (table.ndim - 1))
 
 
-def level_at(betas: np.ndarray, t: Tensor, rank: int) -> Level:
-    """The level of the fractional steps `t`, `(batch,)`, for data with `rank` axes."""
-    # Tabulate the small distance from 1: float32 would round it away in the signal itself.
-    signals = np.sqrt(schedules.alpha_bars(betas))
-    shape = (-1,) + (1,) * (rank - 1)
-    signal, lost = (ops.reshape(interpolate(row, t), shape) for row in (signals, 1 - signals))
-    return Level(signal, ops.sqrt(lost * (1 + signal)))
-
-
 def add_noise(clean: Tensor, epsilon: Tensor, level: Level) -> Tensor:
     """Jump from x_0 to x_t in closed form (Ho et al. 2020, Eq. 4)."""
     return level.signal * clean + level.noise * epsilon
 
 
-def target(prediction: Prediction, clean: Tensor, epsilon: Tensor, level: Level) -> Tensor:
-    """What the network should output: epsilon, x_0, or the velocity of Salimans and Ho 2022."""
-    if prediction == "clean":
-        return clean
-    return epsilon if prediction == "noise" else level.signal * epsilon - level.noise * clean
+def target(prediction: str, clean: Tensor, epsilon: Tensor, level: Level) -> Tensor:
+    """What the network should output."""
+    a, b = PREDICTIONS[prediction](level)
+    return a * clean + b * epsilon
 
 
-def estimate_clean(prediction: Prediction, output: Tensor, noisy: Tensor, level: Level) -> Tensor:
+def estimate_clean(prediction: str, output: Tensor, noisy: Tensor, level: Level) -> Tensor:
     """The x_0 that a network's `output` implies."""
-    if prediction == "clean":
-        return output
-    if prediction == "noise":
-        return (noisy - level.noise * output) / level.signal
-    return level.signal * noisy - level.noise * output
+    a, b = PREDICTIONS[prediction](level)
+    return (b * noisy - level.noise * output) / (b * level.signal - a * level.noise)
 
 
-def estimate_noise(prediction: Prediction, output: Tensor, noisy: Tensor, level: Level) -> Tensor:
+def estimate_noise(prediction: str, output: Tensor, noisy: Tensor, level: Level) -> Tensor:
     """The epsilon that a network's `output` implies."""
-    if prediction == "clean":
-        return (noisy - level.signal * output) / level.noise
-    return output if prediction == "noise" else level.noise * noisy + level.signal * output
+    a, b = PREDICTIONS[prediction](level)
+    return (level.signal * output - a * noisy) / (b * level.signal - a * level.noise)

@@ -4,14 +4,16 @@ Every sampler here moves by the same linear rule, `advance`, so one compiled loo
 The coefficients are worked out once, in float64.
 """
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
+import keras
 import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
 from kerasgen.backend import Tensor
-from kerasgen.checks import require_choice, require_integer
+from kerasgen.checks import require_choice, require_integer, require_number
 from kerasgen.diffusion import schedules
 from kerasgen.diffusion.process import Level
 
@@ -21,7 +23,7 @@ _MOST_REPEATS = 1000
 
 
 class Plan(NamedTuple):
-    """One float32 entry per step, noisiest first. The last step lands on clean data."""
+    """A sampler's coefficients: one float32 entry per step, noisiest first."""
 
     t: Tensor  # The training step that the network is told, which may be fractional.
     signal: Tensor
@@ -45,6 +47,10 @@ class Plan(NamedTuple):
     @property
     def adds_noise(self) -> bool:
         return bool(np.any(self.fresh_noise))
+
+
+# A name in `SAMPLERS`, or a function from the steps to visit and their alpha-bars to a plan.
+Sampler = str | Callable[[np.ndarray, np.ndarray], Plan]
 
 
 def advance(
@@ -122,9 +128,7 @@ def dpm_solver(t: np.ndarray, alpha_bar: np.ndarray) -> Plan:
     )
 
 
-def ancestral(
-    t: np.ndarray, alpha_bar: np.ndarray, variance: Literal["small", "large"] = "small"
-) -> Plan:
+def ancestral(t: np.ndarray, alpha_bar: np.ndarray, variance: str = "small") -> Plan:
     """Ho et al. 2020, Algorithm 2, with the posterior's variance ("small") or beta ("large")."""
     plan = ddim(t, alpha_bar, eta=1.0)._replace(excess=np.zeros(len(t), np.float32))
     if variance == "small":
@@ -133,17 +137,31 @@ def ancestral(
     return plan._replace(fresh_noise=np.sqrt(betas).astype(np.float32))
 
 
+def name_of(sampler: Sampler) -> str:
+    """What a config calls a sampler. Your own must be registered with Keras to be found again."""
+    name = sampler if isinstance(sampler, str) else keras.saving.get_registered_name(sampler)
+    if not keras.saving.get_registered_object(name):
+        require_choice("sampler", name, SAMPLERS)
+    return name
+
+
 def named(
-    sampler: str,
+    sampler: Sampler,
     t: np.ndarray,
     alpha_bar: np.ndarray,
-    variance: Literal["small", "large"] = "small",
+    variance: str = "small",
+    eta: float | None = None,
 ) -> Plan:
-    """The plan of one of `SAMPLERS`."""
-    require_choice("sampler", sampler, SAMPLERS)
+    """The plan of one of `SAMPLERS`, or of a user's function."""
+    if eta is not None and sampler != "ddim":
+        raise ValueError('Only `sampler="ddim"` has an `eta`. Drop one of the two.')
+    if sampler == "ddim":
+        return ddim(t, alpha_bar, require_number("eta", eta or 0, 0, 1))
     if sampler == "ddpm":
         return ancestral(t, alpha_bar, variance)
-    return (dpm_solver if sampler == "dpm++" else ddim)(t, alpha_bar)
+    if isinstance(sampler, str):
+        sampler = keras.saving.get_registered_object(name_of(sampler)) or dpm_solver
+    return Plan(*(np.asarray(column, np.float32) for column in sampler(t, alpha_bar)))
 
 
 def short_schedule(training_betas: ArrayLike, betas: ArrayLike) -> Plan:
@@ -164,7 +182,6 @@ def with_repeats(plan: Plan, alpha_bar: np.ndarray, repeats: int) -> Plan:
         estimate=down.estimate * np.sqrt(kept),
         fresh_noise=np.sqrt(kept * down.fresh_noise**2 + 1 - kept),
     )
-    visits = np.stack(
-        [*[back] * (require_integer("repeats", repeats, 1, _MOST_REPEATS) - 1), plan], axis=-1
-    )
+    extra = require_integer("repeats", repeats, 1, _MOST_REPEATS) - 1
+    visits = np.stack([*[back] * extra, plan], axis=-1)
     return Plan(*visits.reshape(len(plan), -1).astype(np.float32))

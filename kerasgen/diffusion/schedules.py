@@ -34,9 +34,7 @@ def alpha_bars(betas: ArrayLike) -> np.ndarray:
     """The share of the signal's variance that is left after each step."""
     variances = np.asarray(betas, np.float64)
     if variances.ndim != 1 or not variances.size or not np.all((variances > 0) & (variances < 1)):
-        raise ValueError(
-            f"A schedule must be a list of variances, each above 0 and below 1, not {betas!r}."
-        )
+        raise ValueError(f"A schedule must be a list of variances between 0 and 1, not {betas!r}.")
     return np.cumprod(1 - variances)
 
 

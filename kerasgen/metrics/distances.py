@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerasgen import progress
+from kerasgen.audio.mel import MelRecipe
 from kerasgen.backend import to_numpy
 
 _BATCH_SIZE = 64
@@ -90,7 +91,17 @@ def _pair(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("A distance between sets needs at least two examples in each.")
     a, b = (_rows(x).astype(np.float64) for x in (first, second))
     if a.shape[1] != b.shape[1]:
-        raise ValueError(
-            f"The sets have {a.shape[1]} and {b.shape[1]} features. Use one extractor."
-        )
+        raise ValueError(f"The sets have {a.shape[1]} and {b.shape[1]} features. Use the same.")
     return a, b
+
+
+def coarse_spectrogram(sample_rate: int) -> Features:
+    """The log mel of a clip, averaged over eight stretches of time."""
+    recipe = MelRecipe(sample_rate, hop=128, fft_size=512, bands=16)
+
+    def extract(clips: np.ndarray) -> np.ndarray:
+        mels = np.stack([recipe(clip) for clip in clips])
+        parts = np.array_split(mels, min(8, mels.shape[1]), axis=1)
+        return np.stack([part.mean(axis=1) for part in parts], axis=1) / 4
+
+    return Features("coarse mel", extract)

@@ -1,7 +1,8 @@
-"""What every family shares: the training step, weight averaging and compiled generation."""
+"""What every family shares: the training step, averaged weights, generation and files."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import inspect
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -10,53 +11,91 @@ import keras
 import numpy as np
 from keras import ops
 
-from kerasgen import backend, noise, optimizers
-from kerasgen.backend import Tensor, replicas
+from kerasgen import backend, export, noise, optimizers, progress
+from kerasgen.backend import Tensor, fitting, internals, replicas, to_numpy
 from kerasgen.backend.kernels import blend
-from kerasgen.batches import StepBatches
-from kerasgen.data import datasets
-from kerasgen.data.datasets import is_array, unpack, unpack_validation
+from kerasgen.checks import require_count, require_finite, require_number
+from kerasgen.data.datasets import unpack
+from kerasgen.data.source import Source
+from kerasgen.export import endpoints
 from kerasgen.files import PathLike, atomic
 from kerasgen.layers.module import named_weights
-from kerasgen.source import Source
+from kerasgen.models import feeding
+from kerasgen.models.conditions import classes_of_data, condition_for
+from kerasgen.models.spaces.base import Space
+from kerasgen.models.summary import summary_of
 
-_AVERAGE_DECAY = 0.999
+AVERAGE_DECAY = 0.999
+_STATE = {"trainable": False, "autocast": False, "aggregation": "only_first_replica"}
+_NOT_STORED = ("self", "space", "args", "kwargs")
 _COMPILED_FUNCTIONS_KEPT = 32
 _VALIDATION_STEP = -1  # Validation always sees the same noise, so that epochs can be compared.
 
 
 class Batch(NamedTuple):
-    """Marks a model's input as training data, for the objective instead of the forward pass."""
+    """What the objective gets: `data` in unit scale, and int32 `labels` or `None`."""
 
-    data: Tensor
+    data: Any
     labels: Tensor
 
 
-class GenerativeModel(keras.Model):
-    """The base of every family.
+class Stage(NamedTuple):
+    """One part of a model's training."""
 
-    A family builds its network in `__init__`, passes it to `adopt`, and supplies `forward_pass`,
-    `objective`, `check_batch` and `array_arguments`. Training changes `network`; generation
-    reads a moving average of its weights.
+    name: str
+    trained: "GenerativeModel"  # Its steps count.
+    fit: Callable[..., Any]
+    preview: Callable[[Any], Any]  # From some training examples to results.
+
+
+class GenerativeModel(internals.Model):
+    """The base of every family. The manual's "Adding a family" has a whole example.
+
+    A family keeps each constructor argument in an attribute of the same name, passes its network
+    to `adopt`, and supplies `objective`, `forward_pass` and `sampling_function`. Training changes
+    `network`. Generation reads a moving average of its weights.
 
     Args:
+        space: The data that the model takes and gives.
+        num_classes: The number of labels, for a conditional model.
+        class_names: Names that may be used in place of label numbers.
         seed: Fixes the noise and the order of the data in training.
+        average_decay: The share of the averaged weights that a step keeps, after the first steps.
         origin: The "license" and the "credit" of weights that these derive from, for the card.
+        **kwargs: Keras's own, such as `name` and `dtype`.
     """
 
+    data_kind = "images"  # Or "audio": what `train` loads before it makes the model.
+    takes_classes = False  # Whether `train` gives it the classes of the data.
+    default_batch_size = 32
+    batch_sizes: tuple[int, ...] = (1, 4, 16)  # Generation is compiled for these sizes only.
+    verbs: tuple[str, ...] = ("sample", "export")  # The commands that apply.
+    settings: tuple[str, ...] = ()  # The arguments that tune generation, which an export fixes.
     # XLA fuses the many small operations of most families. Large convolutions run faster without.
-    prefers_xla = True
-    trains_with_xla = True  # Where `prefers_xla` is for generation alone.
-    # The names of the arguments that tune generation, and that an export fixes.
-    settings: tuple[str, ...] = ()
+    generates_with_xla = trains_with_xla = True
 
-    other_arguments: tuple[str, ...] = ()  # Those that the constructor takes among `**kwargs`.
-
-    def __init__(self, seed: int = 0, origin: dict[str, str] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        space: Space,
+        num_classes: int | None = None,
+        class_names: Sequence[str] | None = None,
+        seed: int = 0,
+        average_decay: float = AVERAGE_DECAY,
+        origin: dict[str, str] | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.origin = dict(origin or {})
-        self.seed = int(noise.resolve_seed(seed))
-        self._functions = _FunctionCache()
+        self.space: Any = space
+        self.condition: Any = condition_for(num_classes, class_names)
+        self.seed, self.origin = int(noise.resolve_seed(seed)), dict(origin or {})
+        self.average_decay = require_number("average_decay", average_decay, 0, 1)
+        self._function_slot = functools.lru_cache(_COMPILED_FUNCTIONS_KEPT)(lambda *key: [])
+
+    num_classes = property(lambda self: self.condition.num_classes)
+    class_names = property(lambda self: self.condition.class_names)
+    image_shape = property(lambda self: self.space.shape)
+    value_range = property(lambda self: self.space.value_range)
+    training_condition = property(lambda self: self.condition, doc="What `fit` does with labels.")
 
     @contextmanager
     def policy_scope(self) -> Iterator[None]:
@@ -70,78 +109,77 @@ class GenerativeModel(keras.Model):
 
     def adopt(self, network: keras.Layer, loss_names: tuple[str, ...]) -> None:
         """Finish construction with a built `network` and the names of the objective's parts."""
-        self.network = network
-        # "int" is int64 on TensorFlow, which keeps int32 variables where a GPU's XLA cannot reach.
-        self.trained_steps = self.add_weight(
-            (), "zeros", "int", trainable=False, aggregation="only_first_replica", name="steps"
-        )
+        self.network, self.trained_steps = network, self.add_counter("steps")
         self.averages = [
-            self.add_weight(
-                weight.shape,
-                lambda *_, weight=weight, **__: ops.copy(ops.stop_gradient(weight.value)),
-                weight.dtype,
-                trainable=False,
-                autocast=False,
-                aggregation="only_first_replica",
-                name=f"average_{i}",
-            )
-            for i, weight in enumerate(network.weights)
+            self.add_weight(w.shape, _copy_of(w), w.dtype, name=f"average_{i}", **_STATE)
+            for i, w in enumerate(network.weights)
         ]
         self.loss_parts = [keras.metrics.Mean(name=name) for name in loss_names]
         self.built = True
 
-    # What a family supplies.
+    def add_counter(self, name: str) -> keras.Variable:
+        # "int" is int64 on TensorFlow, which keeps int32 variables where a GPU's XLA cannot reach.
+        return self.add_weight((), "zeros", "int", name=name, **_STATE)
 
-    def forward_pass(self, inputs: Any, training: bool) -> Tensor:
-        """What `model(x)` and `predict` return."""
-        raise NotImplementedError
+    # What a family supplies.
 
     def objective(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
         """The named parts of the loss, each `(batch,)` in float32."""
         raise NotImplementedError
 
-    def check_batch(self, data: Any, labels: Any) -> None:
-        """Raise if a dataset's batch plainly does not suit this model."""
+    def forward_pass(self, inputs: Any, training: bool) -> Tensor:
+        """What `model(x)` and `predict` return."""
         raise NotImplementedError
 
-    def array_arguments(
-        self, x: Any, y: Any, sample_weight: Any, options: dict[str, Any], training: bool
-    ) -> dict[str, Any]:
-        """The arguments for Keras's `fit` or `evaluate`, from checked arrays and other options."""
+    def sampling_function(self, *args: Any, **settings: Any) -> Callable[..., Tensor]:
+        """One function from a key and labels to samples in unit scale, with these `settings`."""
         raise NotImplementedError
 
-    def examples_from(self, source: Source) -> tuple[Any, Any]:
-        """The `x` and `y` for this model, from what `kerasgen.data` gives."""
-        raise NotImplementedError
+    # What a family may say about itself, to runs, scores, cards and exports.
 
-    def measure(self, batches: Iterable[Any]) -> None:
-        """Take from the training data whatever the model has left open."""
+    @classmethod
+    def defaults_for(cls, source: Source, config: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that `train` makes the model with, where `config` does not have them."""
+        classes = classes_of_data(source, config) if cls.takes_classes else {}
+        return {"image_shape": source.form, **classes}
+
+    def stages(self) -> list[Stage]:
+        return [Stage("model", self, self.fit, self.preview)]
+
+    @property
+    def can_sample(self) -> bool:
+        return "sample" in self.verbs
+
+    @property
+    def usage(self) -> str:
+        """A line of Python for the card."""
+        return "samples = model.sample(16, seed=0)"
+
+    def preview(self, examples: Any = None) -> np.ndarray | None:
+        """Results that show how good the model is, if it can make any."""
+        labels = np.arange(16) % self.num_classes if self.num_classes else None
+        return self.sample(16, labels=labels, seed=0) if self.can_sample else None
+
+    def figures(self, x: Any, y: Any, seed: int) -> dict[str, float]:
+        """Scores on held-out examples, beside the distances that every generator gets."""
+        return {}
+
+    def endpoints(self, settings: dict[str, Any]) -> dict[str, endpoints.Endpoint]:
+        return {endpoints.MAIN: endpoints.sampling(self, settings)}
 
     # Training.
 
     def compile(self, optimizer: Any = None, **kwargs: Any) -> None:
         """Prepare for `fit`. The loss is built in, and the optimiser is `Muon` unless given."""
         if kwargs.get("loss") is not None or kwargs.get("metrics"):
-            raise ValueError(
-                f"{type(self).__name__} has its own loss and metrics. Drop `loss` and `metrics`."
-            )
-        with replicas.scope_of(self):
+            raise ValueError("This model has its own loss and metrics. Drop `loss` and `metrics`.")
+        with self.strategy_scope():
             # TensorFlow's XLA cannot compile a step in which devices wait for each other.
-            xla = self.prefers_xla and self.trains_with_xla and replicas.count() == 1
-            kwargs.setdefault("jit_compile", backend.fit_jit_compile(xla))
+            xla = self.trains_with_xla and replicas.count() == 1
+            kwargs.setdefault("jit_compile", fitting.fit_jit_compile(xla))
             if kwargs.get("run_eagerly"):
                 kwargs["jit_compile"] = False
-            if optimizer is None:
-                optimizer = optimizers.Muon(global_clipnorm=1.0)
-            super().compile(optimizer=optimizer, **kwargs)
-
-    def _maybe_symbolic_build(self, *args: Any, **kwargs: Any) -> None:
-        # Under a TensorFlow strategy, Keras would build from a batch, which fails across workers.
-        with replicas.scope_of(self):
-            if replicas.summed_copies() == 1:
-                super()._maybe_symbolic_build(*args, **kwargs)
-            elif self.optimizer and not self.optimizer.built:
-                self.optimizer.build(self.trainable_variables)
+            super().compile(optimizer or optimizers.Muon(global_clipnorm=1.0), **kwargs)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         config = keras.saving.deserialize_keras_object(config)
@@ -165,75 +203,39 @@ class GenerativeModel(keras.Model):
         """Train, as `keras.Model.fit` does, after checking the data.
 
         `y` holds labels, if any. `augment`, such as `keras.layers.RandomFlip("horizontal")`,
-        varies each training batch of arrays or of `kerasgen.data`.
+        varies each training batch of arrays or of `kerasgen.data`. `kwargs` are Keras's other
+        arguments, such as `callbacks` and `steps_per_epoch`.
         """
-        options = {"batch_size": batch_size, "epochs": epochs, **kwargs}
-        if isinstance(x, Source):
-            x, y = self.examples_from(x)
-        if augment is not None:
-            if not is_array(x) or not kwargs.get("shuffle", True):
-                raise ValueError("`augment` needs shuffled arrays. In a dataset, map it yourself.")
-            options["augment"] = augment
-        self.measure([x] if is_array(x) and len(x) else datasets.data_to_measure(x))
+        data = feeding.Data(*self.adapt_to(x, y), sample_weight)
         if validation_split and validation_data is None:
-            (x, y, sample_weight), validation_data = _split(validation_split, x, y, sample_weight)
-        if validation_data is not None:
-            parts = unpack_validation(validation_data)
-            held_out = self._arguments(*parts, {"batch_size": batch_size}, training=False)
-            packed = tuple(held_out.get(name) for name in ("x", "y", "sample_weight"))
-            options["validation_data"] = packed
-            options.setdefault("validation_batch_size", held_out.get("batch_size"))
-        return super().fit(**self._arguments(x, y, sample_weight, options, training=True))
+            data, validation_data = data.split(validation_split)
+        options = {"batch_size": batch_size, "epochs": epochs, **kwargs}
+        return super().fit(**feeding.for_fit(self, data, validation_data, augment, options))
 
     def evaluate(
-        self,
-        x: Any = None,
-        y: Any = None,
-        batch_size: int | None = None,
-        *,
-        sample_weight: Any = None,
-        **kwargs: Any,
+        self, x: Any = None, y: Any = None, batch_size: int | None = None, **kwargs: Any
     ) -> Any:
         """The loss and its parts, as `keras.Model.evaluate` gives them, with fixed noise."""
         options = {"batch_size": batch_size, **kwargs}
-        if kwargs.get("_use_cached_eval_dataset"):  # `fit` is validating on data that it checked.
-            return super().evaluate(x, y, sample_weight=sample_weight, **options)
-        return super().evaluate(**self._arguments(x, y, sample_weight, options, training=False))
+        if internals.is_validation_in_fit(kwargs):  # `fit` has checked that data.
+            return super().evaluate(x, y, **options)
+        data = feeding.Data(x, y, options.pop("sample_weight", None))
+        return super().evaluate(**feeding.for_keras(self, data, options))
 
-    def _arguments(
-        self, x: Any, y: Any, sample_weight: Any, options: dict[str, Any], training: bool
-    ) -> dict[str, Any]:
+    def examples_from(self, source: Source) -> tuple[Any, Any]:
+        """The `x` and `y` for this model, from what `kerasgen.data` gives."""
+        if source.kind != self.space.kind:
+            raise ValueError(f"A {type(self).__name__} needs {self.space.kind}, not {source.kind}.")
+        labels = self.condition.of_source(source)
+        return self.space.from_files(source.decode(self.space.form)), labels
+
+    def adapt_to(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """Take from training data the class names and the range that the model has left open."""
         if isinstance(x, Source):
+            self.condition = self.condition.named_after(x)
             x, y = self.examples_from(x)
-        if is_array(x):
-            if not len(x):
-                raise ValueError("The data is empty. Pass at least one example.")
-            if sample_weight is not None:
-                sample_weight = backend.to_numpy(sample_weight).astype(np.float32)
-                if sample_weight.shape != (len(x),):
-                    raise ValueError(
-                        f"`sample_weight` has shape {sample_weight.shape}. Expected one weight "
-                        f"per example: ({len(x)},)."
-                    )
-            with replicas.scope_of(self):
-                options = self.array_arguments(x, y, sample_weight, options, training)
-            if isinstance(batches := options["x"], StepBatches):
-                options["x"] = backend.as_fit_input(batches)
-                if training:
-                    options["callbacks"] = [*(options.get("callbacks") or ()), batches.follower()]
-            return options
-        first, x = datasets.peeked(x)
-        self.check_batch(*unpack(first)[:2])
-        return {"x": x, "y": y, "sample_weight": sample_weight, **options}
-
-    def batch_stream(self, options: dict[str, Any], training: bool) -> dict[str, Any]:
-        """The arguments that make `StepBatches` carry on from this step. Pops `augment`."""
-        first_step = self.step_count if training else None
-        return {
-            "seed": self.seed,
-            "first_step": first_step,
-            "augment": options.pop("augment", None),
-        }
+        self.space = self.space.measured(feeding.all_data(x))
+        return x, y
 
     @property
     def step_count(self) -> int:
@@ -241,29 +243,28 @@ class GenerativeModel(keras.Model):
         return int(self.trained_steps.numpy())
 
     def call(self, inputs: Any, training: bool = False) -> Any:
+        """The objective runs here, so that each backend's own gradient code applies to it."""
         if not isinstance(inputs, Batch):
             return self.forward_pass(inputs, training)
         step = self.trained_steps.value if training else _VALIDATION_STEP
-        rows = ops.shape(inputs.data)[0]
+        rows = ops.shape(keras.tree.flatten(inputs.data)[0])[0]
         key = noise.key_for_step(self.seed, step, rows, replicas.first_row(rows))
         return self.objective(inputs, key, training)
 
     def train_step(self, *args: Any) -> Any:
         *state, data = args  # JAX passes the state first.
-        result = super().train_step(*state, _mark(data))
-        return backend.update_after_step(self, result, self.after_step)
+        result = super().train_step(*state, self._for_objective(data))
+        return fitting.update_after_step(self, result, self.after_step)
 
     def test_step(self, *args: Any) -> Any:
-        *state, data = args
-        return super().test_step(*state, _mark(data))
+        return super().test_step(*args[:-1], self._for_objective(args[-1]))
+
+    def _for_objective(self, batch: Any) -> tuple[Batch, None, Tensor]:
+        x, y, weights = unpack(batch)
+        return Batch(self.space.of_batch(x, y), self.training_condition.of_batch(y)), None, weights
 
     def compute_loss(
-        self,
-        x: Any = None,
-        y: Any = None,
-        y_pred: Any = None,
-        sample_weight: Tensor = None,
-        training: bool = True,
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Tensor = None, training: bool = True
     ) -> Tensor:
         loss = sum(y_pred[part.name] for part in self.loss_parts)
         if sample_weight is not None:
@@ -271,9 +272,7 @@ class GenerativeModel(keras.Model):
         extra = sum(ops.cast(extra, "float32") for extra in self.losses)
         return (ops.mean(loss) + extra) / replicas.summed_copies()
 
-    def compute_metrics(
-        self, x: Any, y: Any, y_pred: Any, sample_weight: Tensor = None
-    ) -> dict[str, Tensor]:
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Tensor = None) -> Any:
         for part in self.loss_parts:
             part.update_state(y_pred[part.name], sample_weight)
         return replicas.reducible(self.get_metrics_result())
@@ -284,41 +283,95 @@ class GenerativeModel(keras.Model):
         """Move the averages towards the new weights, and count the step."""
         # The decay starts low, so that the average soon forgets the untrained weights.
         steps = ops.cast(self.trained_steps.value, "float32")
-        decay = ops.minimum(_AVERAGE_DECAY, steps / (steps + 9))
+        decay = ops.minimum(self.average_decay, steps / (steps + 9))
         for average, weight in zip(self.averages, self.network.weights, strict=True):
             value = ops.stop_gradient(weight.value)
-            if weight.trainable:  # The rest, such as a codebook, keep statistics of their own.
-                value = blend(value, average.value, decay)
-            average.assign(value)
+            # Other weights, such as a codebook, are moving statistics already.
+            average.assign(blend(value, average.value, decay) if weight.trainable else value)
         self.trained_steps.assign(self.trained_steps.value + 1)
 
     def reset_average(self) -> None:
         """Make generation use the network's current weights. Call it after setting them by hand."""
         for average, weight in zip(self.averages, self.network.weights, strict=True):
-            average.assign(ops.copy(ops.stop_gradient(weight.value)))
+            average.assign(_copy_of(weight)())
 
     def weight_pairs(self) -> dict[str, tuple[keras.Variable, keras.Variable]]:
         """Each weight of the network and its average, by the weight's lasting name."""
         pairs = zip(named_weights(self.network).items(), self.averages, strict=True)
         return {name: (weight, average) for (name, weight), average in pairs}
 
+    def count_params(self) -> int:
+        """The networks' weights, without their averages."""
+        return sum(stage.trained.network.count_params() for stage in self.stages())
+
+    def summary(self, print_fn: Callable[[str], Any] = print, **kwargs: Any) -> None:
+        """Print the parts of each network, with their numbers of weights."""
+        print_fn(summary_of(self))
+
+    # Generation.
+
+    def sample(self, count: int = 1, *, seed: int | None = None, labels: Any = None) -> np.ndarray:
+        """Generate `count` results. Result `i` depends on the `seed` and `i` alone."""
+        return self.generate(self.sampling_function(), count, seed, self.labels_for(labels, count))
+
+    def labels_for(self, labels: Any, count: int) -> np.ndarray | None:
+        """Check the `count` and the `labels` that a user asks for."""
+        return self.condition.checked(labels, require_count(count, self.space.shape))
+
+    def generate(
+        self, function: Callable[..., Tensor], count: int, seed: int | None, *arrays: Any
+    ) -> np.ndarray:
+        """Results from `function(key, labels, *rows)`, whose values are in unit scale.
+
+        The first of `arrays` holds the labels, and `None` there draws them at random.
+        """
+
+        def results(key: noise.Key, labels: Tensor, *rows: Tensor) -> np.ndarray:
+            return self.space.results(function(key, self.labels_or_random(key, labels), *rows))
+
+        return self.in_batches(results, count, seed, *arrays)
+
+    def labels_or_random(self, key: noise.Key, labels: Tensor) -> Tensor:
+        if labels is not None or not self.num_classes:
+            return labels
+        return self.generation_function("labels", self.condition.drawn)(key)
+
+    def in_batches(
+        self, function: Callable[..., Tensor], count: int, seed: int | None, *arrays: Any
+    ) -> np.ndarray:
+        """Run `function(key, *rows of the arrays)` over `count` samples, in `batch_sizes`."""
+        base_seed, results = noise.resolve_seed(seed), []
+        starts = range(0, max(count, 1), self.batch_sizes[-1])
+        for start in progress.track(starts, "Working", len(starts)):
+            real = min(count - start, self.batch_sizes[-1])
+            size = next(size for size in self.batch_sizes if size >= real)
+            key = noise.Key(base_seed, np.arange(start, start + size, dtype=np.int32))
+            rows = [None if a is None else _padded(a[start : start + real], size) for a in arrays]
+            results.append(require_finite(to_numpy(function(key, *rows))[:real]))
+        return np.concatenate(results)
+
     def generation_function(
         self, key: Hashable, function: Callable[..., Any]
     ) -> Callable[..., Any]:
         """`function`, compiled to read the averaged weights, and kept for the next equal `key`."""
-        return self._functions.get(
-            (key, backend.portable.get()),
-            functools.partial(
-                backend.jit, function, self.network.weights, self.averages, self.prefers_xla
-            ),
-        )
+        if not (slot := self._function_slot(key, backend.portable.get())):
+            weights = (self.network.weights, self.averages)
+            slot.append(backend.jit(function, *weights, self.generates_with_xla))
+        return slot[0]
 
     # Files.
 
+    @classmethod
+    def argument_names(cls) -> list[str]:
+        """Those of the constructor, and of the constructors that it passes `**kwargs` on to."""
+        kinds: Any = cls.__mro__[: cls.__mro__.index(GenerativeModel) + 1]
+        names = [name for kind in kinds for name in inspect.signature(kind.__init__).parameters]
+        return [name for name in dict.fromkeys(names) if name not in _NOT_STORED]
+
     def get_config(self) -> dict[str, Any]:
+        arguments = {name: _storable(getattr(self, name)) for name in self.argument_names()}
         dtype = keras.dtype_policies.serialize(self.dtype_policy)
-        config = {"name": self.name, "trainable": self.trainable, "dtype": dtype, "seed": self.seed}
-        return {**config, "origin": dict(self.origin)} if self.origin else config
+        return {"name": self.name, "trainable": self.trainable, "dtype": dtype, **arguments}
 
     @classmethod
     def upgraded(cls, config: dict[str, Any]) -> dict[str, Any]:
@@ -327,14 +380,13 @@ class GenerativeModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config)
+        restore = keras.saving.deserialize_keras_object
+        return cls(**{k: restore(v) if isinstance(v, dict) else v for k, v in config.items()})
 
     def save(self, filepath: PathLike, overwrite: bool = True, **kwargs: Any) -> None:
         """Write one `.keras` file that restores both generation and training."""
         if not overwrite and Path(filepath).exists():
-            raise FileExistsError(
-                f"{filepath} already exists. Pass `overwrite=True` to replace it."
-            )
+            raise FileExistsError(f"{filepath} exists. Pass `overwrite=True` to replace it.")
         with atomic(filepath) as scratch:
             super().save(scratch, **kwargs)
 
@@ -345,44 +397,26 @@ class GenerativeModel(keras.Model):
 
         return zoo.load(name, family=cls, **overrides)
 
-    def export(
-        self, filepath: PathLike, format: str = "tf_saved_model", **settings: Any
-    ) -> list[Path]:
-        """Write the whole generation loop as a SavedModel or ONNX. See `kerasgen.export.export`."""
-        from kerasgen.export import export
+    def export(self, filepath: PathLike, format: str = "tf_saved_model", **settings: Any) -> Any:
+        """Write the whole generation loop as a SavedModel or ONNX, and return the paths.
 
-        return export(self, filepath, format, **settings)
-
-
-class _FunctionCache:
-    """The most recently used compiled functions, in an object that Keras does not look into."""
-
-    def __init__(self) -> None:
-        self.functions: dict[Hashable, Callable[..., Any]] = {}
-
-    def get(self, key: Hashable, make: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
-        function = self.functions.pop(key) if key in self.functions else make()
-        self.functions[key] = function
-        if len(self.functions) > _COMPILED_FUNCTIONS_KEPT:
-            del self.functions[next(iter(self.functions))]
-        return function
+        `settings` are arguments of `vocode` or `sample`, such as `steps`, to fix in the export.
+        """
+        return export.export(self, filepath, format, **settings)
 
 
-def _mark(batch: Any) -> tuple[Batch, None, Tensor]:
-    data, labels, sample_weight = unpack(batch)
-    return Batch(data, labels), None, sample_weight
+def _copy_of(weight: keras.Variable) -> Callable[..., Tensor]:
+    """An initialiser that gives the weight's value."""
+    return lambda *_, **__: ops.copy(ops.stop_gradient(weight.value))
 
 
-def _split(share: float, *arrays: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """Hold out the last `share` of the examples."""
-    if not is_array(arrays[0]):
-        raise ValueError("`validation_split` needs arrays. With a dataset, pass `validation_data`.")
-    count = len(arrays[0])
-    cut = int(count * (1 - share))
-    if not 0 < cut < count:
-        raise ValueError(f"`validation_split={share}` leaves one side of {count} examples empty.")
-    kept, held_out = (
-        tuple(None if array is None else array[part] for array in arrays)
-        for part in (slice(cut), slice(cut, None))
-    )
-    return kept, held_out
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
+    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+
+
+def _storable(value: Any) -> Any:
+    """An argument as plain JSON values."""
+    if isinstance(value, tuple | list | np.ndarray):
+        return [_storable(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value

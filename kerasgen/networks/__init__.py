@@ -1,1 +1,1 @@
-"""Networks: the trainable functions inside the models."""
+"""The U-Net, whose blocks are not tied to one family."""

@@ -218,7 +218,7 @@ class UNet(Module):
             if i and i % (per_level + 1) == 0:
                 x = self.doublings[i // (per_level + 1) - 1](x)
             x = block(ops.concatenate([x, skips.pop()], axis=-1), step, dropout_key)
-        return _convolve(self.head, self.norm(x, silu=True))[:, :height, :width]
+        return cast(_convolve(self.head, self.norm(x, silu=True))[:, :height, :width], "float32")
 
 
 def _norm(parent: Module, name: str, width: int, config: UNetConfig) -> GroupNorm:

@@ -92,4 +92,4 @@ def _described(setting: Any) -> Any:
     """A setting in a form that is the same in the next process, unlike a layer's name."""
     if hasattr(setting, "weights"):
         return [type(setting).__name__, [list(weight.shape) for weight in setting.weights]]
-    return repr(setting)
+    return getattr(setting, "__qualname__", None) or repr(setting)

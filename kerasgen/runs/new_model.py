@@ -6,87 +6,48 @@ from typing import Any
 import keras
 
 from kerasgen import data as sources
-from kerasgen import zoo
-from kerasgen.checks import require_choice
+from kerasgen import families, zoo
+from kerasgen.data.source import Source
+from kerasgen.families import Family
 from kerasgen.files import PathLike
 from kerasgen.models.base import GenerativeModel
-from kerasgen.models.ddpm import DDPM
-from kerasgen.models.diffwave import DiffWave
-from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
-from kerasgen.models.pixel_model import PixelModel
-from kerasgen.models.spaces import Bytes, is_eight_bit
-from kerasgen.models.vqvae import VQVAE
-from kerasgen.source import Source
-from kerasgen.zoo.weights import build, require_arguments, weights_of
-
-FAMILIES: dict[str, Any] = {
-    "ddpm": DDPM,
-    "vqvae": VQVAE,
-    "pixelcnn": PixelCNN,
-    "pixelrnn": PixelRNN,
-    "multiscale": MultiScalePixelRNN,
-    "diffwave": DiffWave,
-}
+from kerasgen.models.conditions import CLASS_ARGUMENTS
+from kerasgen.zoo.weights import rebuilt, require_arguments
 
 
 def for_data(
-    family: str | None,
+    family: str | Family | None,
     preset: PathLike | None,
     data: Any,
     size: Sequence[int] | None,
     config: dict[str, Any],
-) -> tuple[Any, Source]:
+) -> tuple[GenerativeModel, Source]:
     """The model that a run starts from, and its data. `config` gains the shape that `size` sets."""
-    kind: Any = GenerativeModel
-    if family is not None or not preset:
-        require_choice("family", str(family).lower(), FAMILIES)
-        kind = FAMILIES[str(family).lower()]
+    kind = GenerativeModel if family is None and preset else families.find(family or "")
     start = None if preset is None else zoo.load(preset, family=kind)
-    source = sources.load(data, (kind if start is None else start).data_kind)
+    kind = kind if start is None else type(start)
+    source = sources.load(data, kind.data_kind)
     keras.utils.set_random_seed(config.get("seed", 0) % 2**32)
     if size is not None:
         if source.kind != "images":
             raise ValueError("`size` is for images. For audio, set `sample_rate` or `length`.")
-        config["image_shape"] = (*size, (start.data_form if start else source.form)[2])
-    require_arguments(kind if start is None else type(start), config)
+        config["image_shape"] = (*size, (start.space.form if start else source.form)[2])
+    require_arguments(kind, config)
     if start is None:
-        return _from_scratch(kind, source, config), source
-    return _from_preset(start, source, config), source
+        try:
+            return kind(**{**kind.defaults_for(source, config), **config}), source
+        except TypeError as error:
+            raise ValueError(f"The settings do not fit a {kind.__name__}: {error}") from error
+    # A preset keeps its classes if it has all of the data's, and otherwise takes those.
+    rest = {name: x for name, x in start.get_config().items() if name not in CLASS_ARGUMENTS}
+    defaults = kind.defaults_for(source, rest | config)
+    is_known = set(defaults.get("class_names") or [None]) <= set(start.class_names or ())
+    classes = {name: x for name, x in defaults.items() if name == "class_names" and not is_known}
+    return rebuilt(start, classes | config), source
 
 
-def in_units_of(source: Source, model: Any, config: dict[str, Any]) -> Any:
+def in_units_of(source: Source, model: GenerativeModel, config: dict[str, Any]) -> GenerativeModel:
     """`model`, or one like it that takes the data's own units if those are not of 8 bits."""
-    if "value_range" in config or not isinstance(getattr(model, "space", None), Bytes):
+    if "value_range" in config or model.space.suits(source.decode(model.space.form)):
         return model
-    if is_eight_bit(source.decode(model.data_form)):
-        return model
-    return build(type(model), model.get_config(), weights_of(model), {"value_range": "auto"})
-
-
-def _from_scratch(family: Any, source: Source, config: dict[str, Any]) -> Any:
-    defaults: dict[str, Any] = {}
-    if family is not DiffWave:
-        defaults["image_shape"] = source.form
-    elif "mel_recipe" not in config:
-        defaults["sample_rate"] = source.form
-    if issubclass(family, PixelModel) and not {"levels", "categorical"} & set(config):
-        defaults["mixtures"] = 5
-    if family is not DiffWave or {"length", "num_classes"} & set(config):
-        defaults |= _classes(source, config)
-    try:
-        return family(**{**defaults, **config})
-    except TypeError as error:
-        raise ValueError(f"The settings do not fit a {family.__name__}: {error}") from error
-
-
-def _from_preset(preset: Any, source: Source, config: dict[str, Any]) -> Any:
-    """The preset's averaged weights, with the data's classes unless it already has them all."""
-    known = set(source.class_names or [None]) <= set(preset.class_names or ())
-    classes = {} if known or preset.is_vocoder else _classes(source, config)
-    return build(type(preset), preset.get_config(), weights_of(preset), {**classes, **config})
-
-
-def _classes(source: Source, config: dict[str, Any]) -> dict[str, Any]:
-    if {"num_classes", "class_names", "unconditional"} & set(config):
-        return {}
-    return {"class_names": source.class_names}
+    return rebuilt(model, {"value_range": "auto"})

@@ -34,14 +34,12 @@ class Report(keras.callbacks.Callback):
         budget = self.budget
         self.run.stage(self.stage)["seconds"] = budget.seconds_spent
         self._first = self._first or (budget.share_spent(budget.step), budget.seconds_spent)
-        self.bar.update(
-            self.task, completed=budget.share_spent(budget.step), description=self._line(logs)
-        )
+        share = budget.share_spent(budget.step)
+        self.bar.update(self.task, completed=share, description=self._line(logs))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.run.stage(self.stage)["losses"].append(
-            [self.budget.step, logs["loss"], logs.get("val_loss")]
-        )
+        row = [self.budget.step, logs["loss"], logs.get("val_loss")]
+        self.run.stage(self.stage)["losses"].append(row)
         self.run.write_plot()
         if self.verbose:
             print(self._line(logs), file=sys.stderr, flush=True)

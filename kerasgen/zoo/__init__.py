@@ -1,8 +1,8 @@
 """Pretrained models by name, and folders of your own in the same format."""
 
-from kerasgen.zoo.diffusers import import_diffusers
+from kerasgen.zoo.convert.diffusers import import_diffusers
+from kerasgen.zoo.convert.published import import_diffwave
 from kerasgen.zoo.hub import publish
-from kerasgen.zoo.published import import_diffwave
 from kerasgen.zoo.registry import folder, info, load, presets
 from kerasgen.zoo.store import save
 

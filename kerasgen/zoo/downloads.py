@@ -1,9 +1,5 @@
 """Fetches files once, into a cache. A download that fails leaves nothing behind."""
 
-import http.client
-import shutil
-import urllib.error
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,19 +16,14 @@ _ADVICE_BY_STATUS = {
 
 def hub_files(repository: str, patterns: list[str], revision: str | None = None) -> Path:
     """The folder in the Hugging Face cache that holds these files of a repository."""
-    import huggingface_hub
-    from huggingface_hub import errors
+    from huggingface_hub import errors, snapshot_download
 
     name = repository.removeprefix("hf://")
     with explained_cache_errors("HF_HOME"):
         try:
-            return Path(
-                huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
-            )
+            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
         except errors.HFValidationError:
-            raise ValueError(
-                f"{repository!r} is neither a folder nor an 'owner/name' repository."
-            ) from None
+            raise ValueError(f"{repository!r} is neither a folder nor an 'owner/name'.") from None
         except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
             raise ValueError(
                 f"The hub has no {name}{f' at {revision}' if revision else ''} that you may read. "
@@ -55,6 +46,8 @@ def _why(error: BaseException | None) -> str:
 
 def pinned_file(url: str, digest: Callable[[Path], str], expected: str) -> Path:
     """The file at `url`, whose `digest` must be the `expected` one."""
+    import pooch
+    import requests
     from huggingface_hub import constants
 
     path = cache_folder() / "downloads" / expected
@@ -62,18 +55,11 @@ def pinned_file(url: str, digest: Callable[[Path], str], expected: str) -> Path:
         return path
     if constants.HF_HUB_OFFLINE:
         raise ConnectionError(f"{url} has not been downloaded yet. {_OFFLINE}")
-    with explained_cache_errors(), atomic(path) as scratch, scratch.open("wb") as file:
+    with explained_cache_errors(), atomic(path) as scratch:
         try:
-            with urllib.request.urlopen(url, timeout=_PATIENCE) as reply:
-                shutil.copyfileobj(reply, file)
-        except (
-            urllib.error.URLError,
-            ConnectionError,
-            TimeoutError,
-            http.client.HTTPException,
-        ) as e:
-            raise ConnectionError(f"Cannot download {url}: {e}.") from e
-        file.flush()
+            pooch.HTTPDownloader(timeout=_PATIENCE, chunk_size=2**16)(url, str(scratch), None)
+        except requests.RequestException as error:
+            raise ConnectionError(f"Cannot download {url}: {error}.") from error
         if digest(scratch) != expected:
             raise ValueError(f"{url} does not match its hash, so it is truncated or altered.")
     return path

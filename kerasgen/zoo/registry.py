@@ -5,11 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kerasgen.files import PathLike
+from kerasgen.files import BUNDLED, PathLike
 from kerasgen.models.base import GenerativeModel
 from kerasgen.zoo import card, hub, store
-from kerasgen.zoo.card import BUNDLED
-from kerasgen.zoo.weights import build, weights_of
+from kerasgen.zoo.weights import rebuilt
 
 
 def presets() -> list[str]:
@@ -56,10 +55,9 @@ def load(
         path = _latest_of_run(path)
     if path.is_dir():
         model = store.load(path, family, overrides)
-        is_public = hub.is_address(name) or name in presets()  # A path is nobody else's business.
-        model.origin = model.origin or card.origin(
-            path / store.CARD, str(name) if is_public else None
-        )
+        # A local path is nobody else's business.
+        public_name = str(name) if hub.is_address(name) or name in presets() else None
+        model.origin = model.origin or card.origin(path / store.CARD, public_name)
         return model
     if path.suffix != ".keras":
         raise ValueError(f"{path} is neither a preset folder nor a .keras file.")
@@ -67,7 +65,7 @@ def load(
     store.require_family(type(model), family, path)
     if not (overrides or is_run):
         return model
-    return build(type(model), model.get_config(), weights_of(model), overrides)
+    return rebuilt(model, overrides)
 
 
 def _latest_of_run(run: Path) -> Path:

@@ -10,25 +10,19 @@ from typing import Any
 import keras
 import numpy as np
 
+from kerasgen import families
 from kerasgen.checks import require_choice
 from kerasgen.files import PathLike, atomic, require_new_folder, scratch_folder, sha256
 from kerasgen.models.base import GenerativeModel
-from kerasgen.models.ddpm import DDPM
-from kerasgen.models.diffwave import DiffWave
-from kerasgen.models.pixel import MultiScalePixelRNN, PixelCNN, PixelRNN
-from kerasgen.models.vqvae import VQVAE
-from kerasgen.zoo import card, diffusers, published
-from kerasgen.zoo.weights import build, refuse_any, require_hash, weights_of
+from kerasgen.zoo import card
+from kerasgen.zoo.convert import diffusers, published
+from kerasgen.zoo.weights import build, rebuilt, refuse_any, require_hash, weights_of
 
 FORMAT = 2
 MANIFEST, WEIGHTS, CARD = "preset.json", "weights.npz", "README.md"
 RUN_FORMAT, RUN_RECORD, RUN_CHECKPOINT = 2, "run.json", "checkpoint.keras"
-FAMILIES = {
-    family.__name__: family
-    for family in (DDPM, DiffWave, MultiScalePixelRNN, PixelCNN, PixelRNN, VQVAE)
-}
-# These belong to one Keras object, not to the model that it holds.
-_KERAS_ARGUMENTS = ("name", "trainable", "dtype")
+# Three belong to one Keras object. The card holds the origin, where it can be edited.
+_NOT_IN_A_MANIFEST = ("name", "trainable", "dtype", "origin")
 
 _MANIFEST_KEYS = {"format", "family", "config", "sha256", "diffusers", "published"}
 
@@ -43,27 +37,22 @@ def save(
     """
     require_choice("dtype", dtype, ("float32", "float16"))
     require_new_folder(path)
-    family = type(model).__name__
-    config = {k: v for k, v in model.get_config().items() if k not in _KERAS_ARGUMENTS}
-    config.pop("origin", None)  # The card holds it, where it can be edited.
-    if FAMILIES.get(family) is not type(model):
-        raise ValueError("A preset cannot hold a class of your own. Use `model.save`.")
+    family = families.stored_name(type(model))
+    config = {k: v for k, v in model.get_config().items() if k not in _NOT_IN_A_MANIFEST}
     with np.errstate(over="ignore"):
         weights: dict[str, Any] = {
             name: values.astype(dtype) if values.dtype.kind == "f" else values
             for name, values in weights_of(model).items()
         }
     if not all(np.isfinite(values).all() for values in weights.values()):
-        raise FloatingPointError(
-            f"Some weights are NaN or too large for {dtype}. Nothing was saved."
-        )
+        raise FloatingPointError(f"Some weights are NaN or too large for {dtype}. None was saved.")
     with atomic(path) as scratch:
         scratch.mkdir()
         np.savez(scratch / WEIGHTS, **weights)
         digest = sha256(scratch / WEIGHTS)
         manifest = {"format": FORMAT, "family": family, "config": config, "sha256": digest}
         (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-        card.write(model, scratch / CARD, sum(w.size for w in weights.values()), sample)
+        card.write(model, scratch / CARD, sample)
 
 
 def update(model: GenerativeModel, folder: Path, sample: bool) -> None:
@@ -100,7 +89,7 @@ def load_keras_file(path: Path, compile: bool = True) -> Any:
 
 def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> GenerativeModel:
     manifest = _read_manifest(folder)
-    kind = FAMILIES[manifest["family"]]
+    kind = families.from_stored_name(manifest["family"])
     require_family(kind, family, folder)
     if "diffusers" in manifest:
         pin = manifest["diffusers"]
@@ -112,7 +101,7 @@ def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> Generative
     if "published" in manifest:
         source = manifest["published"]
         model = published.import_diffwave(published.fetch(source), source)
-        return build(kind, model.get_config(), weights_of(model), overrides) if overrides else model
+        return rebuilt(model, overrides) if overrides else model
     require_hash(folder / WEIGHTS, *np.ravel(manifest.get("sha256", "")))
     with np.load(folder / WEIGHTS, allow_pickle=False) as arrays:
         # Under NumPy 2.1 and earlier, presets were saved with a stray array of this name.
@@ -141,11 +130,10 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     manifest = _read_versioned(path, FORMAT, {"family": str, "config": dict})
     # Only a user's own network is a serialised object, and Keras opens that in safe mode.
     plain = {name: value for name, value in manifest["config"].items() if name != "network"}
-    if manifest["family"] not in FAMILIES or '"class_name":' in json.dumps(plain):
-        raise ValueError(f"{path} names a class that is not one of: {', '.join(FAMILIES)}.")
-    refuse_any(
-        f"{path} may name no other files or sources, but has", manifest.keys() - _MANIFEST_KEYS
-    )
+    if '"class_name":' in json.dumps(plain):
+        raise ValueError(f"{path} names a class in its config, which only a `network` may.")
+    others = manifest.keys() - _MANIFEST_KEYS
+    refuse_any(f"{path} may name no other files or sources, but has", others)
     return manifest
 
 

@@ -1,7 +1,6 @@
 """Moves named weights in and out of models, and checks files against their hashes."""
 
 import difflib
-import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,10 +20,7 @@ def weights_of(model: GenerativeModel) -> dict[str, np.ndarray]:
 
 def require_arguments(family: type[GenerativeModel], names: Iterable[str]) -> None:
     """Refuse a name that is no argument of `family`, and list those that are."""
-    known = {"name", "dtype", "trainable", *family.other_arguments}
-    for kind in family.__mro__[: family.__mro__.index(GenerativeModel) + 1]:
-        arguments = inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
-        known |= {each.name for each in arguments if each.kind != each.VAR_KEYWORD} - {"self"}
+    known = {"name", "dtype", "trainable", *family.argument_names()}
     for name in set(names) - known:
         near = "".join(f" Did you mean {x}?" for x in difflib.get_close_matches(name, known, 1))
         raise ValueError(
@@ -76,6 +72,11 @@ def build(
             yield from ((each, values.astype(weight.dtype)) for each in (weight, average))
 
     return made_with_weights(make, values_for)
+
+
+def rebuilt(model: GenerativeModel, overrides: Mapping[str, Any]) -> Any:
+    """A new model with the averaged weights of `model`, and some other arguments."""
+    return build(type(model), model.get_config(), weights_of(model), overrides)
 
 
 def refuse_any(problem: str, names: Iterable[str], advice: str = "") -> None:

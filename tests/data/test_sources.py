@@ -32,7 +32,7 @@ def test_data_is_never_held_in_memory(tmp_path):
     model = tiny.CASES["pixelrnn"].func((32, 32, 3), width=3, num_layers=1)
     tracemalloc.start()
     x, y = model.examples_from(data.array_file(tmp_path / "large.npy"))
-    model.array_arguments(x, y, None, {"batch_size": 8}, True)["x"][0]
+    tiny.batches(model, x, y)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 8
@@ -42,8 +42,8 @@ def test_augmentation_depends_on_the_step_alone():
     model, seen = tiny.CASES["pixelcnn"](), []
     for _ in range(2):
         layers = [keras.layers.RandomFlip("horizontal"), keras.layers.RandomBrightness(0.1)]
-        options = {"batch_size": 8, "augment": keras.Sequential(layers)}
-        batches = model.array_arguments(tiny.IMAGES, tiny.LABELS, None, options, True)["x"]
+        options = {"augment": keras.Sequential(layers)}
+        batches = tiny.batches(model, tiny.IMAGES, tiny.LABELS, augment=options["augment"])
         seen.append([batches[step][0] for step in (0, 1, 0)])
     np.testing.assert_array_equal(seen[0], seen[1])
     np.testing.assert_array_equal(seen[0][0], seen[0][2])

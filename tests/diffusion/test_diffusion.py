@@ -48,7 +48,9 @@ def mixture_cdf(x):
 @pytest.mark.parametrize("name", schedules.NAMED)
 def test_levels_match_the_closed_form_in_float32(name):
     betas, t = schedules.NAMED[name](), np.array([0, 500, 999])
-    signal, noise = map(to_numpy, process.level_at(betas, ops.cast(t, "float32"), rank=1))
+    signal, noise = map(
+        to_numpy, process.Process(betas, "noise").level(ops.cast(t, "float32"), rank=1)
+    )
     np.testing.assert_allclose(signal**2, np.cumprod(1 - betas)[t], rtol=1e-5)
     np.testing.assert_allclose(noise**2, 1 - np.cumprod(1 - betas)[t], rtol=1e-5)
 
@@ -64,7 +66,7 @@ class TestMaths:
         x = np.full(20_000, 0.7)
         for beta in BETAS[:301]:
             x = np.sqrt(1 - beta) * x + np.sqrt(beta) * np.random.normal(size=x.shape)
-        level = process.level_at(BETAS, ops.array([300.0]), rank=1)
+        level = process.Process(BETAS, "noise").level(ops.array([300.0]), rank=1)
         jumped = process.add_noise(0.7, np.random.normal(size=x.shape).astype("float32"), level)
         assert scipy.stats.ks_2samp(x, to_numpy(jumped)).pvalue > 0.01
 
@@ -85,7 +87,7 @@ class TestMaths:
         assert np.all(np.abs(ours.mean(axis=1)[0]) > 3 * error[0])
         assert np.all(ours.var(axis=1) < separate.var(axis=1) / 10)
 
-    @given(strategies.floats(0.01, 0.99), strategies.sampled_from(["noise", "velocity"]))
+    @given(strategies.floats(0.01, 0.99), strategies.sampled_from(list(process.PREDICTIONS)))
     def test_a_perfect_prediction_gives_back_both_parts(self, kept, kind):
         level, (clean, epsilon) = process.Level(kept**0.5, (1 - kept) ** 0.5), (0.3, -1.2)
         inputs = (

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 import scipy.fft
@@ -5,7 +6,8 @@ import tiny
 
 import kerasgen
 from kerasgen import zoo
-from kerasgen.diffusion import fitted_solver
+from kerasgen.diffusion import fitted_solver, samplers
+from kerasgen.diffusion.reverse import ReverseStep
 
 
 def test_it_follows_the_exact_path_of_gaussian_images_whose_brightness_and_colour_differ():
@@ -24,8 +26,11 @@ def test_it_follows_the_exact_path_of_gaussian_images_whose_brightness_and_colou
     start, other = np.float32(random.normal(size=(2, 8, *shape)))
     fitted = fitted_solver.fit(start, [0.5], [exact(start, 0.5), exact(start, 1)], predict_noise)
     solver = fitted_solver.FittedSolver.from_config(fitted.get_config())
-    noisy, terms = solver.begin(other)
-    clean, _ = solver.advance(terms, 1, predict_noise(kerasgen.backend.to_numpy(noisy), 0.5))
+    state, step = solver.begin(other), samplers.ddim(np.zeros(1), np.array([0.5])).at(0)
+    epsilon = keras.ops.array(predict_noise(kerasgen.backend.to_numpy(state.noisy), 0.5))
+    clean, _ = ReverseStep("noise", None, solver)(
+        state, kerasgen.backend.to_tensors(step), epsilon, 0
+    )
     np.testing.assert_allclose(kerasgen.backend.to_numpy(clean), exact(other, 1), atol=1e-3)
 
 

@@ -20,7 +20,7 @@ def name(request):
 
 
 @pytest.fixture(scope="module")
-def model(name):
+def trained(name):
     keras.utils.set_random_seed(0)
     model = tiny.scramble(tiny.CASES[name](), 0.1)
     model.compile(keras.optimizers.Adam(0.01))
@@ -28,12 +28,24 @@ def model(name):
     return model
 
 
+@pytest.fixture
+def model(trained):
+    """Compiled once for all tests, and put back as it was after each."""
+    variables = [*trained.variables, *trained.optimizer.variables]
+    for stage in trained.stages()[1:]:
+        variables += stage.trained.optimizer.variables
+    before = values(variables)
+    yield trained
+    for variable, value in zip(variables, before, strict=True):
+        variable.assign(value)
+
+
 def values(variables):
     return [variable.numpy().copy() for variable in variables]
 
 
 def test_every_family_has_a_case():
-    assert {case.func for case in tiny.CASES.values()} == set(zoo.store.FAMILIES.values())
+    assert {case.func for case in tiny.CASES.values()} == set(kerasgen.families.FAMILIES.values())
 
 
 @pytest.mark.once
@@ -75,7 +87,7 @@ def test_evaluation_repeats_changes_nothing_and_honours_sample_weights(model):
 
 
 def test_a_sample_depends_on_the_seed_and_its_number_alone(model):
-    many = tiny.generate(model, model.batch_sizes[-1] + 3 if not model.is_vocoder else 4)
+    many = tiny.generate(model, model.batch_sizes[-1] + 3 if "vocode" not in model.verbs else 4)
     tiny.assert_same_samples(model, tiny.generate(model, 3), many[:3])
     assert len(np.unique(many, axis=0)) == len(many)
     assert not np.array_equal(tiny.generate(model, seed=1), many[:3])
@@ -83,30 +95,20 @@ def test_a_sample_depends_on_the_seed_and_its_number_alone(model):
 
 
 def test_generation_reads_the_averaged_weights(model):
-    samples, raw = tiny.generate(model), values(model.trainable_weights)
-    averages = values(model.averages)
+    samples = tiny.generate(model)
     for weight in model.trainable_weights:
         weight.assign(weight.numpy() * 0.5)
     np.testing.assert_array_equal(tiny.generate(model), samples)
     model.reset_average()
     assert not np.array_equal(tiny.generate(model), samples)
-    for variable, value in zip(
-        model.trainable_weights + model.averages, raw + averages, strict=True
-    ):
-        variable.assign(value)
 
 
 def test_non_finite_output_raises(model):
-    _, average = [
-        pair for name, pair in model.weight_pairs().items() if name.endswith("head/bias")
-    ][-1]
-    value = average.numpy().copy()
-    average.assign(value * np.nan)
-    try:
-        with pytest.raises(FloatingPointError):
-            tiny.generate(model)
-    finally:
-        average.assign(value)
+    pairs = model.weight_pairs()
+    _, average = [*pairs.values(), *(pairs[x] for x in pairs if x.endswith("head/bias"))][-1]
+    average.assign(average.numpy() * np.nan)
+    with pytest.raises(FloatingPointError):
+        tiny.generate(model)
 
 
 def test_one_file_restores_sampling_and_training(model, tmp_path):

@@ -67,7 +67,7 @@ def test_tiled_sampling_matches_the_packages_untiled_sampler(
     np.testing.assert_allclose(made, predict(mel, fast=steps is None), atol=1e-4)
     if steps:
         np.testing.assert_allclose(
-            ours.vocode(mel, schedule=ours.network.betas, seed=0), made, atol=1e-5
+            ours.vocode(mel, schedule=ours.network.process.betas, seed=0), made, atol=1e-5
         )
 
 
@@ -98,7 +98,9 @@ def test_the_denoisers_loss_does_not_reach_the_prior():
 
     def loss(part, *weights):
         with keras.StatelessScope(list(zip(heads, weights, strict=True))):
-            return keras.ops.sum(model(kerasgen.models.base.Batch(tiny.WAVES[:1], None))[part])
+            return keras.ops.sum(
+                model(kerasgen.models.base.Batch((tiny.WAVES[:1], None), None))[part]
+            )
 
     for part, expected in (("denoiser_loss", [False, True]), ("prior_loss", [True, False])):
         found = tiny.gradients(lambda *w, part=part: loss(part, *w), [w.numpy() for w in heads])
@@ -120,7 +122,7 @@ def test_the_preset_gives_the_stored_audio_on_this_backend(vocoder):
 
 def test_tile_boundaries_are_no_worse_than_elsewhere(vocoder):
     mel = vocoder.mel(sum(np.sin(np.arange(256 * 1200) * 0.05 * k) / k for k in range(1, 30)) / 5)
-    sampler, _ = vocoder.tiled_sampler()
+    sampler, _ = vocoder.task.tiled_sampler()
     error = np.abs(np.exp(vocoder.mel(vocoder.vocode(mel, seed=0))[:-1]) - np.exp(mel)).sum(axis=1)
     by_place = error[sampler.tile_frames : 8 * sampler.tile_frames].reshape(7, -1).mean(axis=0)
     assert by_place.max() < 3 * np.median(by_place)
@@ -179,7 +181,7 @@ def test_every_choice_of_parts_trains_and_has_three_qualities(case, parts, steps
     model.compile()
     assert np.isfinite(tiny.train(model, steps_per_epoch=1)["loss"]).all()
     for quality, count in zip(("fast", "balanced", "best"), steps, strict=True):
-        assert model.tiled_sampler(quality=quality)[0].steps == count
+        assert model.task.tiled_sampler(quality=quality)[0].steps == count
         streamed = np.concatenate(list(model.stream([mel], quality=quality, seed=0, live=False)))
         np.testing.assert_array_equal(streamed, model.vocode(mel, quality=quality, seed=0))
 

@@ -65,14 +65,16 @@ def test_unconditional_samples_cover_the_pitches_of_the_data():
 def test_the_default_size_sees_twice_the_clip_and_the_schedule_ends_in_noise(architecture, length):
     network = kerasgen.DiffWave(16000, architecture, length=length, channels=2).network
     assert 2 * length <= 2 * network.reach + 1 < 7 * length
-    assert schedules.alpha_bars(network.betas)[-1] < 1e-3
+    assert schedules.alpha_bars(network.process.betas)[-1] < 1e-3
 
 
 @pytest.mark.once
 def test_the_training_variances_as_a_schedule_give_the_full_path():
     model = tiny.scramble(kerasgen.DiffWave(8000, length=32, **{**SMALL, "num_blocks": 1}), 0.05)
     full = model.sample(seed=0, sampler="ddpm", steps=200)
-    np.testing.assert_allclose(model.sample(seed=0, schedule=model.network.betas), full, atol=1e-4)
+    np.testing.assert_allclose(
+        model.sample(seed=0, schedule=model.network.process.betas), full, atol=1e-4
+    )
 
 
 @pytest.fixture
@@ -121,7 +123,7 @@ def test_pairs_train_on_the_given_mel_in_step_with_its_audio():
     model = tiny.scramble(tiny.CASES["diffwave_fast"](), 0.05)
     model.compile()
     mels = model.mel(tiny.WAVES)
-    crop, wave = model.array_arguments(mels, tiny.WAVES, None, {"batch_size": 2}, True)["x"][0]
+    crop, wave = tiny.batches(model, mels, tiny.WAVES, size=2)[0]
     np.testing.assert_allclose(model.mel(wave)[:, 2:-3], crop[:, 2:-2], atol=1e-3)
     true, wrong = (
         model.evaluate(m, tiny.WAVES, verbose=0, return_dict=True)["loss"]

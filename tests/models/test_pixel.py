@@ -13,8 +13,8 @@ from keras import ops
 import kerasgen
 from kerasgen import backend, zoo
 from kerasgen.backend import to_numpy
-from kerasgen.networks.pixel_cache import CachedSampler, Canvas
-from kerasgen.networks.pixel_outputs import LogisticMixture
+from kerasgen.models.pixel_model.pixel_cache import CachedSampler, Canvas
+from kerasgen.models.pixel_model.pixel_outputs import LogisticMixture
 
 ARCHITECTURES = {
     "gated": kerasgen.PixelCNN,

@@ -8,7 +8,7 @@ from hypothesis import given, strategies
 
 from kerasgen import audio
 from kerasgen.backend import to_numpy
-from kerasgen.models.sampler_loss import _scales, _spectral_distance
+from kerasgen.models.diffwave.sampler_loss import _scales, _spectral_distance
 
 
 def test_it_trains_the_denoiser_alone_and_survives_silence_and_saving(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import tiny
 
 import kerasgen
-from kerasgen.batches import Crops, Shuffled
+from kerasgen.data.batches import Batching, Crops, Shuffled
 
 
 def small(**options):
@@ -88,12 +88,12 @@ def test_the_default_optimiser_orthogonalises_convolution_updates():
 @pytest.mark.once
 def test_batches_cover_every_row_and_resume_where_they_stopped():
     rows = [np.arange(10)]
-    whole, resumed = (Shuffled(rows, 4, None, seed=0, first_step=step) for step in (2, 5))
+    whole, resumed = (Shuffled(rows, Batching(4, None, 0, step)) for step in (2, 5))
     first_pass = np.concatenate([whole[i][0] for i in range(3)])
     assert set(first_pass) == set(range(10))
     np.testing.assert_equal(whole[3], resumed[0])
     assert not np.array_equal(whole[3][0], first_pass[:4])
-    crops, _ = Crops([np.ones(3), np.zeros(0)], None, None, 5, 2, None, seed=0, first_step=0)[0]
+    crops, _ = Crops([np.ones(3), np.zeros(0)], None, None, 5, Batching(2, None, 0, 0))[0]
     np.testing.assert_equal(crops, [[1, 1, 1, 0, 0]] * 2)
 
 

@@ -61,7 +61,7 @@ def test_the_cifar10_preset_matches_diffusers():
         model = zoo.load("ddpm_cifar10")
     except ConnectionError as error:
         pytest.skip(str(error))
-    folder = zoo.diffusers.download(SOURCE["source"], SOURCE["revision"])
+    folder = zoo.convert.diffusers.download(SOURCE["source"], SOURCE["revision"])
     unet = diffusers.UNet2DModel.from_pretrained(folder, low_cpu_mem_usage=False)
     assert_matches(model, unet, diffusers.DDPMScheduler.from_pretrained(folder))
 
@@ -115,7 +115,7 @@ def test_extra_missing_and_misshapen_keys_are_refused(small, tmp_path, key, valu
 @pytest.mark.once
 def test_pinned_hashes_are_checked(small):
     with pytest.raises(ValueError, match="SHA-256"):
-        zoo.diffusers.read(small[0], sha256=SOURCE["sha256"])
+        zoo.convert.diffusers.read(small[0], sha256=SOURCE["sha256"])
 
 
 @pytest.mark.once

@@ -24,7 +24,7 @@ def test_a_saved_folder_has_a_card_with_metadata_and_a_sample(model, tmp_path):
     card = huggingface_hub.ModelCard.load(tmp_path / "images/README.md")
     assert card.data.library_name == "keras" and "(sample.png)" in card.text
     first = images.read(tmp_path / "images/sample.png")[:5, :6]
-    np.testing.assert_array_equal(first, model.sample(1, seed=0)[0])
+    np.testing.assert_array_equal(first, model.sample(1, labels=0, seed=0)[0])
     zoo.save(tiny.CASES["diffwave_labels"](), tmp_path / "audio")
     assert (tmp_path / "audio/sample.flac").stat().st_size > 100
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 from kerasgen import audio, noise, torch_file, zoo
 from kerasgen.backend import to_numpy
 from kerasgen.diffusion import process, samplers
-from kerasgen.zoo import published
+from kerasgen.zoo.convert import published
 
 RANDOM = np.random.default_rng(0)
 NOISY, MEL = np.float32(RANDOM.normal(size=(1, 1024))), np.float32(RANDOM.random((1, 4, 80)))
@@ -151,7 +151,7 @@ def test_each_variant_gives_in_tiles_what_it_gives_whole(source, tmp_path):
         np.float32(RANDOM.normal(-5, 1, (37, 80))),
         noise.Key(0, torch.zeros(1, dtype=torch.int32)),
     )
-    x, plan = noise.normal(key, 0, (37, 256)).reshape(1, -1), model.tiled_sampler(2)[1]
+    x, plan = noise.normal(key, 0, (37, 256)).reshape(1, -1), model.task.tiled_sampler(2)[1]
     for i in range(2):
         row, fresh = plan.at(i), noise.normal(key, 2 + i, (37, 256)).reshape(1, -1)
         estimate = process.estimate_clean("noise", model((x, row.t, mel[None])), x, row.level)

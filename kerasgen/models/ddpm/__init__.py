@@ -1,0 +1,1 @@
+"""DDPM (Ho et al. 2020): diffusion of images."""

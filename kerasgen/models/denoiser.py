@@ -1,0 +1,138 @@
+"""Diffusion of whole examples, with labels, as the DDPM and the clip generator do it."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops
+
+from kerasgen import noise, progress, streams
+from kerasgen.backend import Tensor
+from kerasgen.checks import require_number
+from kerasgen.diffusion.process import Process
+from kerasgen.diffusion.reverse import ReverseStep, SolverState
+from kerasgen.diffusion.samplers import Plan
+from kerasgen.models.base import Batch, GenerativeModel
+
+
+class Given(NamedTuple):
+    """What stays the same over the steps of one batch. All but `key` may be `None`."""
+
+    key: noise.Key
+    labels: Tensor
+    known: Tensor = None  # Values in users' units that hold wherever `missing` is False.
+    missing: Tensor = None
+
+
+@dataclass(frozen=True, eq=False)
+class Denoiser:
+    """A model's `network(x_t, t, labels, dropout_key)`, with the process that it learns."""
+
+    model: GenerativeModel
+    process: Process
+    network: Callable[..., Tensor]
+
+    def loss(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
+        """Training drops some labels, so that the model can be guided."""
+        condition = self.model.condition
+        labels = condition.with_some_dropped(batch.labels, key) if training else batch.labels
+
+        def denoise(noisy: Tensor, t: Tensor) -> Tensor:
+            return self.network(noisy, t, labels, key if training else None)
+
+        epsilon = noise.normal(key, streams.TRAINING_NOISE, self.model.space.shape)
+        error = self.process.denoising_error(denoise, batch.data, epsilon, key)
+        return {"denoiser_loss": ops.mean(ops.square(error), axis=[*range(1, len(error.shape))])}
+
+    def noise_in(self, inputs: Any) -> Tensor:
+        if not isinstance(inputs, tuple | list) or len(inputs) not in (2, 3):
+            raise ValueError("Call it on `(x_t, t)` or `(x_t, t, labels)`, or use `sample`.")
+        noisy, t = (ops.cast(x, "float32") for x in (inputs[0], ops.reshape(inputs[1], (-1,))))
+        no_labels = ops.zeros_like(t) + (self.model.num_classes or 0)
+        labels = inputs[2] if len(inputs) == 3 else no_labels
+        output = self.network(noisy, t, self.model.condition.of_batch(labels), None)
+        return self.process.noise_in(noisy, t, output)
+
+    def guidance(self, scale: float | None) -> np.float32 | None:
+        """The scale to guide by, or `None` where one pass of the network is enough."""
+        if scale not in (None, 1) and not self.model.num_classes:
+            raise ValueError("Guidance needs a model with `num_classes`. Drop `guidance_scale`.")
+        scale = self.model.guidance_scale if scale is None else scale
+        require_number("guidance_scale", scale)
+        return np.float32(scale) if self.model.num_classes and scale != 1 else None
+
+    def guided_output(self, noisy: Tensor, t: Tensor, labels: Tensor, scale: Tensor) -> Tensor:
+        """Classifier-free guidance (Ho and Salimans 2022): extrapolate away from "no label"."""
+        t = t + ops.zeros(ops.shape(noisy)[:1])
+        if scale is None:
+            return self.network(noisy, t, labels, None)
+        pairs = ((noisy, noisy), (t, t), (labels, ops.zeros_like(labels) + self.model.num_classes))
+        labelled, unlabelled = ops.split(self.network(*map(ops.concatenate, pairs), None), 2)
+        return unlabelled + scale * (labelled - unlabelled)
+
+
+@dataclass(frozen=True)
+class SamplingLoop:
+    """A sampler with its settings resolved, which runs on the model's averaged weights."""
+
+    denoiser: Denoiser
+    plan: Plan
+    reverse_step: ReverseStep
+    guidance_scale: np.float32 | None
+
+    def results(self, count: int, seed: int | None, labels: Any, *arrays: Any) -> np.ndarray:
+        """`count` results. `arrays` may be the start, and then the known values and their mask."""
+
+        def last_state(key: noise.Key, labels: Tensor, start: Tensor = None, *known: Tensor) -> Any:
+            return deque(self.states(Given(key, labels, *known), start), maxlen=1)[0]
+
+        return self.denoiser.model.generate(last_state, count, seed, labels, *arrays)
+
+    def start(self, key: noise.Key) -> Tensor:
+        model = self.denoiser.model
+        draw = partial(noise.normal, stream=streams.START, shape=model.space.shape)
+        return model.generation_function("start", draw)(key)
+
+    def states(self, given: Given, start: Tensor = None) -> Iterator[Tensor]:
+        """The start, which is noise unless given, and then the signal after each step."""
+        start = self.start(given.key) if start is None else start
+        yield start
+        state, steps = self._begin(start), len(self.plan.t)
+        for index in progress.track(range(steps), "Denoising", steps):
+            state = self._step(np.int32(index), state, given)
+            yield state.noisy
+
+    def traced(self, key: noise.Key, labels: Tensor) -> Tensor:
+        """The last of `states`, from one loop of the backend's, for export."""
+        given, first = Given(key, labels), self._begin(self.start(key))
+        return ops.fori_loop(0, len(self.plan.t), lambda i, x: self._step(i, x, given), first)[0]
+
+    def _begin(self, start: Tensor) -> SolverState:
+        solver = self.reverse_step.solver
+        return self.denoiser.model.generation_function(solver, solver.begin)(start)
+
+    def _step(self, index: Tensor, state: SolverState, given: Given) -> SolverState:
+        """Coefficients and the scale arrive as data, so that other values compile nothing."""
+        denoiser, reverse_step, adds_noise = self.denoiser, self.reverse_step, self.plan.adds_noise
+
+        def step(index: Tensor, state: SolverState, row: Plan, given: Given, scale: Tensor) -> Any:
+            def with_known(x: Tensor) -> Tensor:
+                if given.known is None:
+                    return x
+                return ops.where(given.missing, x, denoiser.model.space.to_unit(given.known))
+
+            output, fresh = denoiser.guided_output(state.noisy, row.t, given.labels, scale), 0
+            if adds_noise:
+                fresh = noise.normal(given.key, streams.STEPS + index, state.noisy.shape[1:])
+            return reverse_step(state, row, output, fresh, with_known)
+
+        compiled = denoiser.model.generation_function((reverse_step, adds_noise), step)
+        return compiled(index, state, self.plan.at(index), given, self.guidance_scale)
+
+
+def unguided_without(labels: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """With no label there is nothing to guide towards."""
+    return {**settings, "guidance_scale": 1} if labels is None else settings

@@ -1,0 +1,1 @@
+"""The networks of the vocoder and of the clip generator."""

@@ -1,0 +1,1 @@
+"""Importers of the checkpoints that other projects publish."""
