@@ -25,6 +25,7 @@ not_in_nav: zoo/
 extra_css: [site.css]
 nav:
   - index.md
+  - choosing.md
   - gallery.md
   - Tutorials:
       - tutorials/diffwave.md
@@ -32,6 +33,6 @@ nav:
       - tutorials/pixel.md
       - tutorials/vqvae.md
   - Families: [diffwave.md, diffwave_generators.md, ddpm.md, pixel.md, vqvae.md]
-  - Training: [runs.md, training.md, scaling.md]
+  - Training: [runs.md, training.md, scaling.md, extending.md]
   - Sharing: [presets.md, formats.md, export.md, publishing.md]
   - Reference: [reference.md, cli.md, benchmarks.md, architecture.md, CHANGELOG.md]

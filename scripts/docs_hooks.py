@@ -16,6 +16,11 @@ def on_files(files, config):
     return files
 
 
+def _code_of(match):
+    return f"```python\n{(ROOT / 'docs' / match[1]).read_text()}```"
+
+
 def on_page_markdown(markdown, **_):
     """Links are written for the repository. On the site, docs/ and the root are one folder."""
+    markdown = re.sub(r"<!-- include (\S+) -->", _code_of, markdown)
     return re.sub(r'(?<=[("])(docs/|\.\./(?=zoo/))|(?<=\.\./)docs/', "", markdown)

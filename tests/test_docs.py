@@ -1,5 +1,6 @@
 """Runs the code blocks of the README and the manual, as a reader would: in order, page by page."""
 
+import pkgutil
 import re
 import shlex
 import shutil
@@ -116,3 +117,15 @@ def test_the_site_builds_with_every_link_and_sound(tmp_path):
     sounds = re.findall(r'<audio[^>]* src="([^"]+)"', (tmp_path / "gallery.html").read_text())
     assert sounds and all((tmp_path / sound).is_file() for sound in sounds)
     assert "Passes of the denoiser" in (tmp_path / "reference.html").read_text()
+
+
+@pytest.mark.once
+def test_the_dotted_names_of_earlier_manuals_still_work():
+    diffusion = "schedules.linear process.add_noise process.Level process.target"
+    diffusion += " process.estimate_clean samplers.ancestral samplers.advance"
+    diffusion += " samplers.short_schedule bound.prior_term bound.step_term"
+    others = "networks.unet.UNet networks.unet.UNetConfig models.pixel_model.PixelModel"
+    others += " models.base.GenerativeModel export.export backend.keep_compiled_code data.Source"
+    others += " layers.mel_upsampler DDPM.sampling DiffWave.objective DiffWave.denoise"
+    for name in [*(f"diffusion.{x}" for x in diffusion.split()), *others.split()]:
+        assert pkgutil.resolve_name(f"kerasgen.{name}")
