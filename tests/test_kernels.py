@@ -81,7 +81,7 @@ def test_the_portable_transform_is_the_fft_at_any_even_size(half):
     stft = STFT(2 * half, half, 2 * half)
     waves = np.random.default_rng(half).standard_normal((2, 5 * half), np.float32)
     expected = stft(waves)
-    with backend.portable_graphs():
+    with backend.compiling.portable_graphs():
         spectrum, inverse = stft(waves), stft.inverse(expected)
     np.testing.assert_allclose(to_numpy(ops.stack(spectrum)), ops.stack(expected), atol=1e-3)
     np.testing.assert_allclose(to_numpy(inverse), stft.inverse(expected), atol=1e-4)

@@ -139,7 +139,7 @@ def test_a_stored_null_still_means_8_khz_but_an_override_does_not(tmp_path):
     wide = {**config, "mel_recipe": {**config["mel_recipe"], "sample_rate": 22050}}
     assert kerasgen.DiffWave.from_config(wide).mel_recipe.frequency_range == (0, 8000)
     changed = zoo.load(manifest.parent, mel_recipe=config["mel_recipe"])
-    assert changed.mel_recipe.max_frequency == 4000 and changed.parts.hints
+    assert changed.mel_recipe.max_frequency == 4000 and changed.hints
     with pytest.raises(ValueError, match="Upgrade"):
         kerasgen.DiffWave.from_config({**config, "version": 3})
 

@@ -45,7 +45,7 @@ def test_a_solver_is_saved_with_its_model_until_the_model_changes(tmp_path):
     assert zoo.load(tmp_path, num_classes=2).solver is None
     model.compile()
     model.fit(tiny.IMAGES, verbose=0)
-    assert len(model.trajectory()) == 13 and "solver" not in model.get_config()
+    assert len(model.trajectory()) == 13 and not model.get_config()["solver"]
 
 
 @pytest.mark.once
