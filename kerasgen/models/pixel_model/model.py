@@ -181,7 +181,7 @@ class PixelModel(GenerativeModel):
         fills the hole in its own way, which makes the draw one of importance resampling.
         """
         missing = np.broadcast_to(missing, images.shape)
-        in_order = missing[:, *np.unravel_index(self.drawing_order(), self.image_shape)]
+        in_order = missing.reshape(len(missing), -1)[:, self.drawing_order()]
         known_follows_hole = np.any(in_order[:, :-1] & ~in_order[:, 1:])
         classes, log_likelihoods = range(self.num_classes), []
         for label in classes:
