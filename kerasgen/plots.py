@@ -68,18 +68,36 @@ def denoising_strip(
     return grid(states[np.linspace(0, len(states) - 1, count).round().astype(int)], columns=count)
 
 
+def lines(signals: Any) -> np.ndarray:
+    """A chart per channel, up to eight, with a line for each of `(n, length, channels)`."""
+    channels = np.moveaxis(to_numpy(signals), 2, 0)[:8]
+    figure = _figure(8, 1 + 1.2 * len(channels))
+    for i, channel in enumerate(channels):
+        figure.add_subplot(len(channels), 1, i + 1).plot(channel.T, linewidth=0.8)
+    return _drawn(figure)
+
+
 def losses(curves: dict[str, list]) -> np.ndarray:
     """A chart for each name, from rows of step, training loss, and validation loss or `None`."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(5 * len(curves), 3.5), layout="constrained")
+    figure = _figure(5 * len(curves), 3.5)
     for i, (name, rows) in enumerate(curves.items()):
         axes = figure.add_subplot(1, len(curves), i + 1, title=name, xlabel="step", ylabel="loss")
         steps, *columns = np.array(rows, float).T
         for label, values in zip(("training", "validation"), columns, strict=True):
             axes.plot(steps, values, marker=".", label=label)
         axes.legend()
+    return _drawn(figure)
+
+
+def _figure(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _drawn(figure: Any) -> np.ndarray:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    return np.array(canvas.buffer_rgba())
+    return np.array(canvas.buffer_rgba())[..., :3]

@@ -12,6 +12,7 @@ from kerasgen_cli.startup import import_kerasgen, keep_compiled_code
 
 _DEMO_PRESET = "diffwave_ljspeech"
 _CHUNK_FRAMES = 1024
+_USUAL_COUNT = 16
 
 
 @click.command()
@@ -52,15 +53,40 @@ def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any
 
 @click.command()
 @click.argument("preset")
-@click.option("-n", "--count", type=click.IntRange(1), default=16, show_default=True)
+@click.option("-n", "--count", type=click.IntRange(1), help="[default: 16, or one per condition]")
+@click.option("--given", type=options.INPUT, help="The conditions: a .npy file, or one picture.")
 @options.for_samples
-def sample(preset: str, count: int, output: Path, labels: tuple[str, ...], **settings: Any) -> None:
-    """Generate images or audio."""
+def sample(
+    preset: str, count: int | None, given: Path | None, output: Path, labels: Any, **settings: Any
+) -> None:
+    """Generate images, signals or audio."""
     model = _load(preset, "sample")
     model.space.require_output(output)
-    made = model.sample(count, labels=_take_turns(model, labels, count), **_given(model, settings))
-    model.space.write(output, made)
+    settings = _given(model, settings)
+    if given:
+        _protect(output, given)
+        settings["condition"] = _read_condition(model, given)
+        count = count or model.condition.count_in(settings)
+    count = count or _USUAL_COUNT
+    model.space.write(
+        output, model.sample(count, labels=_take_turns(model, labels, count), **settings)
+    )
     click.echo(f"Wrote {output}")
+
+
+@click.command()
+@click.argument("preset")
+@click.argument("source", metavar="IMAGE", type=options.INPUT)
+@options.for_samples
+def upsample(preset: str, source: Path, output: Path, labels: Any, **settings: Any) -> None:
+    """Enlarge IMAGE, of any size, with a model from `train --upsample`."""
+    _protect(output, source)
+    model = _load(preset, "upsample")
+    model.space.require_output(output)
+    label = _take_turns(model, labels, 1)
+    large = model.upsample(_read_picture(model, source), labels=label, **_given(model, settings))
+    model.space.write(output, large)
+    click.echo(f"Wrote {output} ({large.shape[2]} x {large.shape[1]})")
 
 
 @click.command()
@@ -78,19 +104,23 @@ def inpaint(
     labels: tuple[str, ...],
     **settings: Any,
 ) -> None:
-    """Redraw IMAGE where the picture MASK is white. Both have the model's size."""
+    """Redraw IMAGE where the picture MASK is white. Only a DDPM takes other sizes than its own."""
     _protect(output, source, mask)
     model, kerasgen = _load(preset, "inpaint"), import_kerasgen()
     model.space.require_output(output)
     labels_in_turn = _take_turns(model, labels, count)
-    height, width, channels = model.image_shape
+    if model.space.kind != "images":
+        raise ValueError(f"{preset} is a model of signals. Call its `inpaint` in Python.")
+    height, width, _ = (
+        kerasgen.images.shape_of(source) if model.inpaints_any_size else model.image_shape
+    )
     for path in (source, mask):
         if (size := kerasgen.images.shape_of(path)[:2]) != (height, width):
             raise ValueError(
                 f"{path} is {size[1]} pixels wide and {size[0]} high, but this model takes {width} "
                 f"by {height}. Resize or crop it."
             )
-    image = model.space.from_files(kerasgen.images.read_values(source, channels)[None])
+    image = _read_picture(model, source)
     whiteness = kerasgen.images.read_values(mask, 1, background="black")
     images = model.inpaint(
         image.repeat(count, axis=0),
@@ -145,6 +175,23 @@ def _load(preset: str, method: str) -> Any:
     return model
 
 
+def _read_picture(model: Any, path: Path) -> Any:
+    """A batch of one, in the model's units."""
+    return model.space.from_files(
+        import_kerasgen().images.read_values(path, model.image_shape[2])[None]
+    )
+
+
+def _read_condition(model: Any, path: Path) -> Any:
+    import numpy as np
+
+    model.condition.joined(None, path)  # Refuses a model that takes none.
+    *size, channels = model.condition.space.shape
+    if path.suffix.lower() == ".npy" or len(size) != 2:
+        return np.load(path)
+    return import_kerasgen().images.read_values(path, channels, size)
+
+
 def _given(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """The options that the user set, all of which `model` must take."""
     given = {name: value for name, value in settings.items() if value is not None}
@@ -154,12 +201,12 @@ def _given(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _take_turns(model: Any, labels: tuple[str, ...], count: int) -> Any:
-    model.labels_for(None, count)  # Refuses a count that is too large.
+    import_kerasgen().checks.require_count(count, model.space.shape)
     if not labels:
         return None
-    names = model.class_names or ()
+    names, classes = model.class_names or (), getattr(model.condition, "labels", model.condition)
     parsed = [int(text) if text.isdecimal() and text not in names else text for text in labels]
-    numbers = [model.labels_for(label, 1)[0] for label in parsed]
+    numbers = [classes.checked(label, 1)[0] for label in parsed]
     return [numbers[i % len(numbers)] for i in range(count)]
 
 

@@ -55,7 +55,7 @@ def info(preset: str) -> None:
 
 
 for command in (
-    *(generating.vocode, generating.sample, generating.inpaint, generating.export, generating.demo),
-    *(training.train, training.evaluate),
+    *(generating.vocode, generating.sample, generating.inpaint, generating.upsample),
+    *(generating.export, generating.demo, training.train, training.evaluate),
 ):
     main.add_command(command)

@@ -39,6 +39,11 @@ guidance = click.option(
     "--guidance-scale", type=float, help="The strength of a diffusion model's labels."
 )
 eta = click.option("--eta", type=float, help="The fresh noise of DDIM, from 0 to 1.")
+given = click.option(
+    "--given",
+    type=click.Path(exists=True, path_type=Path),
+    help="The conditions: a .npy file, or pictures with the data's own file names.",
+)
 temperature = click.option("--temperature", type=float, help="Below 1 tames a pixel model.")
 labels = click.option(
     "--label",

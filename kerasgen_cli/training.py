@@ -47,6 +47,9 @@ def _parse_settings(
 @click.option(
     "--size", callback=_parse_size, help="Of the images: 32, or 32x48 for height x width."
 )
+@click.option("--length", type=click.IntRange(2), help="Train on signals, in windows this long.")
+@options.given
+@click.option("--upsample", "upsampling", type=int, help="Learn to enlarge by this factor.")
 @click.option("--no-labels", is_flag=True, help="Do not take sub-folders or labels for classes.")
 @click.option("--flip", is_flag=True, help="Also train on mirrored images.")
 @click.option("--batch-size", type=int, help="Over all devices together.")
@@ -68,24 +71,27 @@ def _parse_settings(
 def train(
     arguments: tuple[str, ...],
     output: Path,
+    length: int | None,
     no_labels: bool,
     flip: bool,
     tensorboard: bool,
     all_devices: bool,
     config: dict[str, Any],
-    **given: Any,
+    **chosen: Any,
 ) -> None:
-    """Train on DATA: a folder, a .npy or .npz file, or tfds:NAME. The same command resumes.
+    """Train on DATA: a folder, a .npy, .npz or .csv file, or tfds:NAME. The same command resumes.
 
     FAMILY is ddpm, vqvae, pixelcnn, pixelrnn, multiscale or diffwave.
     """
-    if len(arguments) not in ((1, 2) if given["preset"] else (2,)):
+    if len(arguments) not in ((1, 2) if chosen["preset"] else (2,)):
         raise click.UsageError("Expected FAMILY and DATA, or DATA and --from PRESET.")
     family, data = (None, *arguments)[-2:]
     kerasgen = import_kerasgen()
     import keras
 
-    config = {name: value for name, value in given.items() if value is not None} | config
+    config = {name: value for name, value in chosen.items() if value is not None} | config
+    if length:
+        config["size"] = (length,)
     if no_labels:
         config["num_classes"] = None
     if flip:
@@ -115,6 +121,7 @@ def train(
 @click.option(
     "--features", type=options.INPUT, help="A .keras feature extractor for the set distances."
 )
+@options.given
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @options.seed
 @options.backend
@@ -123,6 +130,7 @@ def evaluate(
     data: str,
     count: int,
     split: str,
+    given: Path | None,
     features: Path | None,
     as_json: bool,
     seed: int | None,
@@ -135,7 +143,7 @@ def evaluate(
         extractor = kerasgen.metrics.Features(features.stem, network.predict_on_batch)
     model = kerasgen.zoo.load(preset)
     figures = kerasgen.metrics.evaluate(
-        model, data, count, split=split, features=extractor, seed=seed or 0
+        model, data, count, split=split, given=given, features=extractor, seed=seed or 0
     )
     if as_json:
         click.echo(json.dumps({**figures, "split": figures.split} if figures.split else figures))

@@ -23,6 +23,7 @@ _random = np.random.default_rng(0)
 IMAGES = _random.integers(0, 256, (8, *SHAPE), dtype=np.uint8)
 LABELS = np.arange(8) % 3
 FIELDS = np.float32((IMAGES / 255 - 0.5) * [30, 0.01, 3000] + [280, 0, 500])
+SIGNALS = np.where(IMAGES > 20, FIELDS, np.nan).reshape(8, 30, 3)[:, :10]
 _phases = np.arange(1024) * _random.uniform(0.1, 1, (8, 1))
 WAVES = (0.3 * np.sin(_phases) + 0.02 * _random.normal(size=(8, 1024))).astype(np.float32)
 
@@ -37,6 +38,11 @@ CASES = {
         kerasgen.DiffWave, 2000, num_classes=3, length=200, channels=8, num_blocks=2
     ),
     "ddpm": functools.partial(kerasgen.DDPM, SHAPE, num_classes=3, **_UNET),
+    "ddpm_given": functools.partial(kerasgen.DDPM, SHAPE, 3, condition_shape=(3, 3, 2), **_UNET),
+    "ddpm_signals": functools.partial(
+        kerasgen.DDPM, signal_shape=(10, 3), condition_shape=(2,), widths=(8, 8), timesteps=50
+    ),
+    "ddpm_upsampling": functools.partial(kerasgen.DDPM, (4, 4, 3), upsampling=2, **_UNET),
     "pixelcnn": functools.partial(kerasgen.PixelCNN, SHAPE, 3, mixtures=2, **_PIXEL),
     "pixelrnn": functools.partial(kerasgen.PixelRNN, SHAPE, cell="diagonal", **_PIXEL),
     "multiscale": functools.partial(kerasgen.MultiScalePixelRNN, SHAPE, levels=4, **_PIXEL),
@@ -51,9 +57,17 @@ STORED["diffwave_fast_2"] = "diffwave_fast"
 preset = functools.cache(zoo.load)
 
 
+def conditions(model):
+    shape = model.condition.space.shape
+    return np.random.default_rng(1).uniform(0, 255, (8, *shape)).astype(np.float32)
+
+
 def examples(model):
     if isinstance(model, kerasgen.DiffWave):
         return (WAVES, LABELS) if model.num_classes else (WAVES,)
+    if getattr(model, "condition_shape", None):
+        given = {"label": LABELS if model.num_classes else None, "condition": conditions(model)}
+        return SIGNALS if model.signal_shape else IMAGES, given
     return (IMAGES, LABELS) if model.num_classes else (IMAGES,)
 
 
@@ -74,6 +88,8 @@ def batches(model, x, y, size=8, augment=None):
 def generate(model, count=3, seed=0):
     if "vocode" in model.verbs:
         return model.vocode(np.stack([RECIPE(WAVES[0])] * count), seed=seed)
+    if model.condition.has_arrays:
+        return model.sample(count, condition=conditions(model)[0], seed=seed)
     return model.sample(count, seed=seed)
 
 
@@ -96,6 +112,8 @@ def assert_same_samples(model, made, expected):
     assert made.shape == expected.shape and made.dtype == expected.dtype
     if isinstance(model, kerasgen.DiffWave):
         assert decibels(made, expected) > 30
+    elif made.dtype.kind == "f":
+        assert np.all(np.abs(made - expected) <= model.space.span / 255)
     else:
         close = np.abs(made.astype(int) - expected).max(axis=(1, 2, 3)) <= 1
         assert close.mean() >= (1 if isinstance(model, kerasgen.DDPM) else 0.8)

@@ -41,11 +41,14 @@ def as_fit_input(batches: keras.utils.PyDataset) -> Any:
     import tensorflow as tf
 
     example = batches[0]
+    leaves = tf.nest.flatten(example)
 
-    def load(index: Tensor) -> tuple[Tensor, ...]:
-        parts = tf.numpy_function(lambda i: batches[int(i)], [index], [x.dtype for x in example])
-        pairs = zip(tf.nest.flatten(parts), example, strict=True)
-        return tuple(tf.ensure_shape(part, like.shape) for part, like in pairs)
+    def load(index: Tensor) -> Any:
+        parts = tf.numpy_function(
+            lambda i: tf.nest.flatten(batches[int(i)]), [index], [x.dtype for x in leaves]
+        )
+        pairs = zip(tf.nest.flatten(parts), leaves, strict=True)
+        return tf.nest.pack_sequence_as(example, [tf.ensure_shape(x, y.shape) for x, y in pairs])
 
     options = tf.data.Options()
     options.autotune.enabled = options.experimental_optimization.inject_prefetch = False

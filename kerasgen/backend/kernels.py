@@ -85,14 +85,15 @@ def _is_plain(x: Tensor) -> bool:
 
 
 def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
-    """A 3 x 3 convolution of `(batch, height, width, inputs)` that keeps the size."""
+    """A 3 x 3 or 3 x 1 convolution of `(batch, height, width, inputs)` that keeps the size."""
     # On few positions, PyTorch's convolution spends longer copying the kernel than multiplying.
     # On one image with one output channel, its gradient raises an error.
     if NAME == "torch" and (
         math.prod(x.shape[:3]) <= _FEW_POSITIONS or x.shape[0] == kernel.shape[-1] == 1
     ):
-        padded, (height, width) = pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), x.shape[1:3]
-        taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
+        (height, width), columns = x.shape[1:3], range(kernel.shape[1])
+        padded = pad(x, ((0, 0), (1, 1), (len(columns) // 2,) * 2, (0, 0)))
+        taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in columns]
         return affine(join(taps), kernel.reshape(-1, kernel.shape[-1]))
     return ops.conv(x, kernel, padding="same", data_format="channels_last")
 

@@ -1,5 +1,6 @@
 """Folders, array files and TensorFlow Datasets, as data for `fit`, `train` and `evaluate`."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,48 @@ from kerasgen.files import PathLike
 
 __all__ = ["Source", "array_file", "audio_folder", "from_arrays", "image_folder", "load", "tfds"]
 
+_ARRAY_FILES = (".npy", ".npz", ".csv")
 
-def load(data: PathLike | Source | Any, kind: str, split: str = "train") -> Source:
-    """Open a folder, a `.npy` or `.npz` file, "tfds:NAME", an array or `(array, labels)`.
+
+def load(
+    data: PathLike | Source | Any, kind: str, split: str = "train", given: Any = None
+) -> Source:
+    """Open a folder, a `.npy`, `.npz` or `.csv` file, "tfds:NAME", an array or `(array, labels)`.
 
     Args:
         data: Any of those, or a `Source`.
-        kind: "images" or "audio".
+        kind: "images", "signals" or "audio".
         split: The part to take, where the data has "train" and "test" parts.
+        given: The conditions: a folder for a folder of pictures, and otherwise an array or `.npy`.
     """
+    is_path = isinstance(data, str | os.PathLike)
+    if is_path and Path(data).is_dir() and kind == "images":
+        return image_folder(data, split=split, given=given)
     if isinstance(data, Source):
-        return data
+        source = data
+    elif not is_path:
+        source = from_arrays(kind, *(data if isinstance(data, tuple) else (data,)))
+    elif os.fspath(data).startswith("tfds:"):
+        source = tfds(os.fspath(data).removeprefix("tfds:"), split)
+    elif Path(data).suffix.lower() in _ARRAY_FILES or kind == "signals":
+        source = array_file(data, kind, split)
+    else:
+        source = (image_folder if kind == "images" else audio_folder)(data, split=split)
+    if given is None:
+        return source
+    if isinstance(data, Source) or (is_path and Path(data).suffix.lower() not in _ARRAY_FILES):
+        raise ValueError("`given` pairs arrays with arrays, or folders of pictures by file name.")
+    condition = load(given, "conditions")  # Arrays of one length are shuffled alike.
+    return dataclasses.replace(
+        source, condition=condition, digest=lambda: source.digest() + condition.digest()
+    )
+
+
+def is_one_series(data: Any) -> bool:
+    """Whether `data` is a table, which cannot be images."""
     if not isinstance(data, str | os.PathLike):
-        return from_arrays(kind, *(data if isinstance(data, tuple) else (data,)))
-    if os.fspath(data).startswith("tfds:"):
-        return tfds(os.fspath(data).removeprefix("tfds:"), split)
-    if Path(data).suffix.lower() in (".npy", ".npz"):
-        return array_file(data, kind, split)
-    return (image_folder if kind == "images" else audio_folder)(data, split=split)
+        return (
+            len(getattr(data, "shape", "any")) in (1, 2) or getattr(data, "kind", "") == "signals"
+        )
+    suffix = Path(data).suffix.lower()
+    return suffix == ".csv" or (suffix == ".npy" and len(array_file(data, "conditions").form) == 1)

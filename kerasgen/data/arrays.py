@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,47 +12,81 @@ import numpy as np
 from kerasgen import audio, images
 from kerasgen.audio.waves import as_clips
 from kerasgen.backend import to_numpy
-from kerasgen.data import decoding, splits
+from kerasgen.data import decoding, splits, tables
 from kerasgen.data.source import Source, classes_of
 from kerasgen.files import PathLike, cache_folder, explained_cache_errors, scratch_folder
 
-_DATA_NAMES = ("x", "images", "audio", "data", "arr_0")
+_DATA_NAMES = ("x", "images", "signals", "audio", "data", "arr_0")
 _LABEL_NAMES = ("y", "labels", "label", "arr_1")
+_MOST_COLUMNS = 31  # A wider table may as well hold a short series in each row.
 
 
-def from_arrays(kind: str, x: Any, labels: Any = None, sample_rate: int | None = None) -> Source:
-    """Images, `(n, height, width, channels)`, or clips, which by default have the model's rate."""
+def from_arrays(
+    kind: str, x: Any, labels: Any = None, sample_rate: int | None = None, condition: Any = None
+) -> Source:
+    """Examples in memory, each with a label or a `condition` if those are given.
+
+    Images are `(n, height, width, channels)`. Signals are `(n, length, channels)`, or one long
+    `(length, channels)`. Clips have the model's rate unless there is a `sample_rate`.
+    """
     if not len(x):
         raise ValueError("The data is empty. Pass at least one example.")
-    if labels is not None and len(labels) != len(x):
-        raise ValueError(f"There are {len(x)} examples, but {len(labels)} labels.")
-    rows: Any = to_numpy(x) if kind == "images" else as_clips(x)
-    if kind == "images" and not (rows.ndim == 3 or (rows.ndim == 4 and _has_channels_last(rows))):
+    rows: Any = _ROWS.get(kind, to_numpy)(x)
+    for name, others in {"labels": labels, "conditions": condition}.items():
+        if others is not None and len(others) != len(rows):
+            raise ValueError(f"There are {len(rows)} examples, but {len(others)} {name}.")
+    order = decoding.shuffled(len(rows))
+    classes = classes_of(None if labels is None else to_numpy(labels)[order])
+    sample = b"".join(np.atleast_1d(rows[i])[:4096].tobytes() for i in order[:256])
+    fingerprint = hashlib.sha256(b"%d %b" % (len(rows), sample)).hexdigest()
+    given = None if condition is None else from_arrays("conditions", condition)
+
+    def example(row: np.ndarray, form: Any) -> np.ndarray:
+        if kind == "audio":
+            return audio.resample(row, sample_rate or form, form)
+        if kind != "images":
+            return np.atleast_1d(row)
+        return images.conform(row, (*(row.shape if None in form else form)[:2], form[2]))
+
+    def digest() -> str:
+        whole = hashlib.sha256(ascii((sample_rate, classes and classes.labels.tolist())).encode())
+        for row in map(np.atleast_1d, rows):
+            whole.update(b"%d %b" % (len(row), row.tobytes()))
+        return whole.hexdigest() + (given.digest() if given else "")
+
+    shape = (np.atleast_3d if kind == "images" else np.atleast_1d)(rows[0]).shape
+    decode = decoding.decoder(kind, lambda form: (example(rows[i], form) for i in order))
+    form = sample_rate if kind == "audio" else shape
+    return Source(kind, form, decode, lambda: classes, fingerprint, digest, condition=given)
+
+
+def _as_images(x: Any) -> Any:
+    if isinstance(x, list) and len(set(map(np.shape, x))) > 1:
+        return [_as_images([image])[0] for image in x]
+    rows = to_numpy(x)
+    if not (rows.ndim == 3 or (rows.ndim == 4 and _has_channels_last(rows))):
         raise ValueError(
             f"The images have shape {rows.shape}. Expected (n, height, width, channels). If the "
             "channels come first, pass `np.moveaxis(images, 1, -1)`."
         )
-    order = decoding.shuffled(len(rows))
-    classes = classes_of(None if labels is None else to_numpy(labels)[order])
-    sample = b"".join(rows[i][:4096].tobytes() for i in order[:256])
-    fingerprint = hashlib.sha256(b"%d %b" % (len(rows), sample)).hexdigest()
+    return rows
 
-    def examples(form: Any) -> Iterator[np.ndarray]:
-        for i in order:
-            if kind == "images":
-                yield images.conform(rows[i], form)
-            else:
-                yield audio.resample(rows[i], sample_rate or form, form)
 
-    def digest() -> str:
-        whole = hashlib.sha256(ascii((sample_rate, classes and classes.labels.tolist())).encode())
-        for row in rows:
-            whole.update(b"%d %b" % (len(row), row.tobytes()))
-        return whole.hexdigest()
+def _as_signals(x: Any) -> Any:
+    if isinstance(x, list) and len(set(map(np.shape, x))) > 1:
+        return [_as_signals(series)[0] for series in x]
+    rows = to_numpy(x)
+    rows = rows if rows.ndim > 2 else rows.reshape(1, len(rows), -1)
+    if rows.ndim != 3 or (np.ndim(x) == 2 and rows.shape[2] > _MOST_COLUMNS):
+        raise ValueError(
+            f"The signals have shape {np.shape(x)}. Expected (n, length, channels), or one series "
+            "of (length, channels) with under 32 channels. For n series of one channel, pass "
+            "`x[..., None]`."
+        )
+    return rows
 
-    form = np.atleast_3d(rows[0]).shape if kind == "images" else sample_rate
-    decode = decoding.decoder(kind, examples)
-    return Source(kind, form, decode, lambda: classes, fingerprint, digest)
+
+_ROWS: Any = {"images": _as_images, "signals": _as_signals, "audio": as_clips}
 
 
 def _has_channels_last(batch: np.ndarray) -> bool:
@@ -65,11 +98,14 @@ def _has_channels_last(batch: np.ndarray) -> bool:
 def array_file(path: PathLike, kind: str = "images", split: str = "train") -> Source:
     """A `.npy` array, or a `.npz` of data and labels, such as `x_train` and `y_train`.
 
-    Other known names are `x`, `images`, `audio`, `y`, `labels` and `sample_rate`.
+    Other known names are `x`, `images`, `signals`, `audio`, `y`, `labels`, `condition` and
+    `sample_rate`. A `.csv` file holds one series.
     """
     try:
         arrays = _mapped(Path(path))
     except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        if Path(path).suffix.lower() == ".csv":
+            raise
         raise ValueError(
             f"Cannot read {path} ({error}). Save plain arrays with `np.save` or `np.savez`."
         ) from None
@@ -81,17 +117,21 @@ def array_file(path: PathLike, kind: str = "images", split: str = "train") -> So
         part = splits.choose(parts, split, path)
         own = [name for name in names if part in name.split("_")]
         arrays = {name.replace(part, "").strip("_"): arrays[name] for name in own}
+    condition = arrays.pop("condition", None)
     data, labels = (
         next((arrays[name] for name in known if name in arrays), None)
         for known in (_DATA_NAMES, _LABEL_NAMES)
     )
     if data is None and len(arrays) != 1:
         raise ValueError(f"{path} holds {names}. Name the data `x`, and any labels `y`.")
-    source = from_arrays(kind, next(iter(arrays.values())) if data is None else data, labels, rate)
+    data = next(iter(arrays.values())) if data is None else data
+    source = from_arrays(kind, data, labels, rate, condition)
     return dataclasses.replace(source, split=part)
 
 
 def _mapped(path: Path) -> dict[str, np.ndarray]:
+    if path.suffix.lower() == ".csv":
+        return {"x": tables.read_series(path)}
     if path.suffix.lower() == ".npy":
         return {"x": np.lib.format.open_memmap(path, "r")}
     with (

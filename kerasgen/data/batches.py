@@ -50,7 +50,7 @@ class StepBatches(keras.utils.PyDataset):
         data, *rest = self.batch_at(step)
         if self.augment is not None:
             data = self._augmented(data, step)
-        return tuple(np.split(array, self.parts)[self.part] for array in (data, *rest))
+        return keras.tree.map_structure(lambda x: np.split(x, self.parts)[self.part], (data, *rest))
 
     def _augmented(self, data: np.ndarray, step: int) -> np.ndarray:
         """Random layers are reseeded at each step, since a checkpoint does not hold them."""
@@ -83,13 +83,13 @@ class Shuffled(StepBatches):
         if self.order[0] != number and self.first_step is not None:
             self.order = number, np.random.default_rng([self.seed, number]).permutation(self.count)
         rows = self.order[1].take(np.arange(self.batch_size) + index * self.batch_size, mode="wrap")
-        return tuple(array[rows] for array in self.arrays)
+        return keras.tree.map_structure(lambda array: array[rows], tuple(self.arrays))
 
 
 class Crops(StepBatches):
-    """Short random crops of audio clips, padded with silence where a clip is shorter.
+    """Short random crops of clips or signals, filled up with `padding` where one is shorter.
 
-    By default an epoch holds as much audio as the clips do.
+    By default an epoch holds as many samples as the clips do.
     """
 
     def __init__(
@@ -99,6 +99,7 @@ class Crops(StepBatches):
         weights: np.ndarray | None,
         samples: int,
         batching: Batching,
+        padding: float = 0.0,
     ) -> None:
         lengths = np.array([len(clip) for clip in clips])
         if not lengths.sum():
@@ -106,7 +107,7 @@ class Crops(StepBatches):
         if labels is not None:  # Each clip is then a whole example, however short.
             lengths = np.maximum(lengths, samples)
         self.clips, self.labels, self.weights = clips, labels, weights
-        self.shares, self.samples = lengths / lengths.sum(), samples
+        self.shares, self.samples, self.padding = lengths / lengths.sum(), samples, padding
         super().__init__(batching, -(-int(lengths.sum()) // (samples * batching.size)))
 
     def batch_at(self, step: int) -> tuple[np.ndarray, ...]:
@@ -119,7 +120,7 @@ class Crops(StepBatches):
         clip = self.clips[index]
         start = random.integers(max(len(clip) - self.samples, 0) + 1)
         label = np.int32(0 if self.labels is None else self.labels[index])
-        return _piece(clip, start, self.samples), label
+        return _piece(clip, start, self.samples, self.padding), label
 
 
 class PairedCrops(Crops):
@@ -134,6 +135,25 @@ class PairedCrops(Crops):
         start = random.integers(max(len(mel) - frames, 0) + 1)
         wave = _piece(self.clips[index], start * self.hop, self.samples)
         return _piece(mel, start, frames, self.silence), wave
+
+
+class PictureCrops(Crops):
+    """Crops of pictures at their own resolution. A small picture is mirrored up to the size."""
+
+    def __init__(self, width: int, *args: Any) -> None:
+        super().__init__(*args)
+        self.width, areas = width, np.array([clip[..., 0].size for clip in self.clips])
+        self.shares = areas / areas.sum()
+        per_batch = self.samples * width * self.batch_size
+        self.batches = args[-1].per_epoch or -(-int(areas.sum()) // per_batch)
+
+    def crop(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+        picture, size = self.clips[index], np.array([self.samples, self.width])
+        top, left = random.integers(np.maximum(picture.shape[:2] - size, 0) + 1)
+        piece = picture[top : top + size[0], left : left + size[1]]
+        lack = [(0, n) for n in (*(size - piece.shape[:2]), 0)]
+        label = np.int32(0 if self.labels is None else self.labels[index])
+        return np.pad(piece, lack, "symmetric"), label
 
 
 def _piece(values: np.ndarray, start: Any, size: int, fill: float = 0.0) -> np.ndarray:

@@ -5,6 +5,7 @@ Training then never waits for a decoder, and the data may be larger than memory.
 
 import functools
 import itertools
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
@@ -28,7 +29,8 @@ def decoder(kind: str, examples: Callable[[Any], Iterable[np.ndarray]]) -> Calla
 
     @functools.lru_cache(1)
     def decode_once(form: Any, count: int | None) -> Any:
-        return on_disk(itertools.islice(examples(form), count), is_ragged=kind != "images")
+        is_ragged = kind in ("audio", "signals") or None in form
+        return on_disk(itertools.islice(examples(form), count), is_ragged)
 
     return lambda form, count=None: decode_once(form, count)
 
@@ -38,14 +40,17 @@ def on_disk(examples: Iterable[np.ndarray], is_ragged: bool = False) -> Any:
     with explained_cache_errors():
         cache_folder().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:  # /tmp may itself be memory.
-            sizes = []
+            shapes = []
             for example in examples:
                 file.write(example.tobytes())
-                sizes.append(example.size)
+                shapes.append(example.shape)
             file.flush()
             values = np.asarray(np.memmap(file, example.dtype, "r"))
     if is_ragged:
-        return np.split(values, np.cumsum(sizes)[:-1])
+        ends = np.cumsum([math.prod(shape) for shape in shapes])
+        return [
+            x.reshape(shape) for x, shape in zip(np.split(values, ends[:-1]), shapes, strict=True)
+        ]
     return values.reshape(-1, *example.shape)
 
 

@@ -1,5 +1,6 @@
 """Folders of pictures or recordings, as people keep them."""
 
+import dataclasses
 import hashlib
 import os
 import statistics
@@ -31,6 +32,7 @@ def image_folder(
     channels: int | None = None,
     labels: bool = True,
     split: str = "train",
+    given: PathLike | None = None,
 ) -> Source:
     """The pictures under `path`. Sub-folders are classes, unless they are splits.
 
@@ -43,8 +45,48 @@ def image_folder(
         channels: 1, 3 or 4, or the files' own number. By default the model's.
         labels: `False` ignores the sub-folders.
         split: "train", "validation" or "test", where the sub-folders have such names.
+        given: A folder with the condition of each picture, under the same name but for its suffix.
     """
     part, files = part_of(Path(path), _find(path, _IMAGES, "pictures"), split)
+    source = _pictures(Path(path), part, files, size, channels, labels)
+    if given is None:
+        return source
+    theirs = _partners(files, Path(path), part, Path(given))
+    condition = _pictures(Path(given), part, theirs, None, None, labels=False)
+    (height, width, _), (small, narrow, _) = map(images.shape_of, (files[0], theirs[0]))
+    if abs(small / narrow - height / width) > 1 / narrow + 0.02:
+        raise ValueError(f"{theirs[0]} and {files[0]} differ in shape, so they cannot be aligned.")
+    share = min(small / height, 1)
+    condition.form = (*(max(round(side * share), 1) for side in source.form[:2]), condition.form[2])
+    digest = source.digest
+    return dataclasses.replace(
+        source, condition=condition, digest=lambda: digest() + condition.digest()
+    )
+
+
+def _partners(files: list[Path], root: Path, part: str | None, other: Path) -> list[Path]:
+    """The file under `other` that has the name of each of `files`."""
+
+    def by_name(found: list[Path], root: Path) -> dict[tuple[str, ...], Path]:
+        named: dict[tuple[str, ...], Path] = {}
+        for file in found:
+            if (twin := named.setdefault(tuple(_parts(file.with_suffix(""), root)), file)) != file:
+                raise ValueError(
+                    f"{twin} and {file} have one name, so cannot be paired. Rename one."
+                )
+        return named
+
+    ours = by_name(files, root)
+    theirs = by_name(_find(other / (part or ""), _IMAGES, "pictures"), other)
+    for name in sorted(ours.keys() ^ theirs.keys())[:1]:
+        file, folder = (ours[name], other) if name in ours else (theirs[name], root)
+        raise ValueError(f"{file} has no partner of that name in {folder}. Add one, or remove it.")
+    return [theirs[name] for name in ours]
+
+
+def _pictures(
+    root: Path, part: str | None, files: list[Path], size: Any, channels: int | None, labels: bool
+) -> Source:
     headers = list(decoding.in_threads(images.header_of, files, "Checking pictures"))
     read = _common_reader({header.dtype: file for header, file in zip(headers, files, strict=True)})
 
@@ -52,13 +94,14 @@ def image_folder(
         return (*(size or form[:2]), channels or form[2])
 
     def examples(form: Sequence[int]) -> Iterator[np.ndarray]:
-        *wanted, depth = require_image_shape(resolve(form))
+        *wanted, depth = resolve(form)
+        wanted = [] if None in wanted else list(require_image_shape((*wanted, depth))[:2])
         purpose = (read.__name__, wanted, depth)
         return cache.results(lambda file: read(file, depth, wanted), purpose, files, "Decoding")
 
     shapes = [header.shape for header in headers]
     own = (*decoding.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
-    return _source("images", resolve(own), examples, Path(path), part, files, labels)
+    return _source("images", resolve(own), examples, root, part, files, labels)
 
 
 def _common_reader(file_of: dict[str, Path]) -> Callable[..., np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerasgen.backend import to_numpy
 
-_DATA_KEYS, _LABEL_KEYS = ("image", "audio", "speech"), ("label",)
+_DATA_KEYS, _LABEL_KEYS = ("image", "signal", "audio", "speech"), ("label",)
 
 
 class Classes(NamedTuple):
@@ -24,7 +24,7 @@ class Source:
     Examples come in one fixed, shuffled order, so any stretch of them is a fair sample.
 
     Attributes:
-        kind: "images" or "audio".
+        kind: "images", "signals" or "audio".
         form: The data's own `(height, width, channels)` or sample rate, as a default for a model.
         decode: From a form to the examples, or the first `count`: an array of images, or a
             list of clips.
@@ -32,6 +32,7 @@ class Source:
         fingerprint: A quick hash that differs between most data, and survives a move.
         digest: Gives a hash of everything in the data, which takes reading it.
         split: The part that was taken, such as "test", if the data has parts.
+        condition: What each example is given, in the same order, if anything.
     """
 
     kind: str
@@ -41,6 +42,7 @@ class Source:
     fingerprint: str
     digest: Callable[[], str] = str
     split: str | None = None
+    condition: "Source | None" = None
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -61,7 +63,10 @@ class Source:
 
         decode = functools.partial(self.decode, count=count)
         fingerprint = f"{self.fingerprint} {count}"
-        return dataclasses.replace(self, decode=decode, classes=classes, fingerprint=fingerprint)
+        parts: Any = {"decode": decode, "classes": classes, "fingerprint": fingerprint}
+        return dataclasses.replace(
+            self, **parts, condition=self.condition and self.condition.first(count)
+        )
 
     def labels_among(self, names: Sequence[str]) -> np.ndarray | None:
         """The labels, numbered as in a model that has these class `names`."""
@@ -79,7 +84,7 @@ class Source:
         return np.array([list(names).index(name) for name in classes.names])[classes.labels]
 
 
-def from_features(example: dict[str, Any]) -> tuple[Any, ...]:
+def from_features(example: dict[str, Any], with_condition: bool = False) -> tuple[Any, ...]:
     """`(data,)` or `(data, label)`, from a dict with the keys that TensorFlow Datasets uses."""
     data, labels = (
         [example[k] for k in keys if k in example] for keys in (_DATA_KEYS, _LABEL_KEYS)
@@ -89,7 +94,14 @@ def from_features(example: dict[str, Any]) -> tuple[Any, ...]:
             f"The dataset gives dicts with the keys {list(example)}. Expected one of "
             f"{list(_DATA_KEYS)}, and maybe 'label'. Map them to the data, or to (data, labels)."
         )
-    return (*data, *labels)
+    if not with_condition:
+        return (*data, *labels)
+    if "condition" not in example:
+        raise ValueError(
+            f"The dataset gives dicts with the keys {list(example)}, but this model needs a "
+            "'condition' too. Rename the key that holds it."
+        )
+    return data[0], {name: example[name] for name in ("label", "condition") if name in example}
 
 
 def classes_of(labels: Any, names: Sequence[str] | None = None) -> Classes | None:

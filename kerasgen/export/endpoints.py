@@ -70,16 +70,22 @@ def of_results(
 def sampling(model: "GenerativeModel", settings: dict[str, Any], trials: int = 1) -> Endpoint:
     """`sample`, for any count."""
 
-    def graph(*tensors: Tensor) -> Tensor:
+    given = label_input(model, trials) | model.condition.export_inputs(trials)
+
+    def graph(count: Tensor, seed: Tensor, *tensors: Tensor) -> Tensor:
         from kerasgen.export import graphs
 
-        return graphs.samples(model, lambda: model.sampling_function(**settings), *tensors)
+        by_name = dict(zip(given, tensors, strict=True))
+        return graphs.samples(
+            model, lambda: model.sampling_function(**settings), count, seed, by_name
+        )
 
-    def live(count: Any, seed: Any, labels: Any = None) -> np.ndarray:
-        return model.sample(int(count), seed=int(seed), labels=labels, **settings)
+    def live(count: Any, seed: Any, *arrays: Any) -> np.ndarray:
+        by_name = dict(zip(given, arrays, strict=True))
+        return model.sample(int(count), seed=int(seed), **by_name, **settings)
 
     inputs = {"count": Input((), "int32", lambda: trials), "seed": SEED}
-    return of_results(model.space, inputs | label_input(model, trials), graph, live)
+    return of_results(model.space, inputs | given, graph, live)
 
 
 def autoregressive_sampling(model: "GenerativeModel", settings: dict[str, Any]) -> Endpoint:

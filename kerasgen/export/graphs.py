@@ -37,23 +37,29 @@ def function_of(endpoint: Endpoint) -> Any:
 def finished(space: Any, unit: Tensor) -> Tensor:
     """`space.results`, in a graph."""
     values = tf.debugging.check_numerics(space.from_unit(unit), "Generation gave NaN or infinity")
-    values = tf.minimum(tf.maximum(values, np.float32(space.low)), np.float32(space.high))
+    low, high = map(np.float32, space.limits)
+    values = tf.minimum(tf.maximum(values, low), high)
     return values if space.dtype == "float32" else tf.cast(tf.round(values), space.dtype)
 
 
 def samples(
-    model: Any, make: Callable[[], Any], count: Tensor, seed: Tensor, labels: Tensor = None
+    model: Any, make: Callable[[], Any], count: Tensor, seed: Tensor, given: dict[str, Tensor]
 ) -> Tensor:
     """`count` samples from the function that `make` gives, in batches."""
     with tf.init_scope():  # Making it may read variables.
         generate, size = make(), model.batch_sizes[-1]
-    labels = None if labels is None else tf.broadcast_to(labels, count[None])
+    given = {name: tf.broadcast_to(x, [count, *x.shape[1:]]) for name, x in given.items()}
+    labels = model.condition.of_batch(
+        model.condition.joined(given.get("labels"), given.get("condition"))
+    )
     if portable.get():  # ONNX cannot join batches of unequal size.
         return generate(noise.Key(seed, tf.range(count)), labels)
 
     def next_batch(i: Tensor, batches: Any) -> tuple[Tensor, Any]:
         rows = tf.range(i * size, tf.minimum((i + 1) * size, count))
-        chosen = None if labels is None else tf.gather(labels, rows)
+        chosen = (
+            None if labels is None else tf.nest.map_structure(lambda x: tf.gather(x, rows), labels)
+        )
         return i + 1, batches.write(i, generate(noise.Key(seed, rows), chosen))
 
     total, shape = (count + size - 1) // size, (None, *model.space.shape)

@@ -22,6 +22,7 @@ def evaluate(
     count: int = 256,
     *,
     split: str = "test",
+    given: Any = None,
     features: Features | None = None,
     seed: int = 0,
 ) -> Scores:
@@ -33,12 +34,13 @@ def evaluate(
         count: The most examples to use, and so the number of samples to compare them with.
         split: "test", "validation" or "train", of data that has parts. Validation data stands in
             for missing test data.
+        given: The conditions, as for `data.load`.
         features: For the distances between samples and data. By default a small version of
             the image or of the spectrogram, which needs no download and sees only coarse faults.
         seed: Of the samples.
     """
-    source = sources.load(data, model.data_kind, split).first(require_integer("count", count, 1))
-    x, y = model.examples_from(source)
+    source = sources.load(data, model.space.kind, split, given)
+    x, y = model.examples_to_score(source, require_integer("count", count, 1))
     scores = Scores({"examples": len(x), **model.figures(x, y, seed)})
     scores.split = source.split
     if len(x) > 1 and model.can_sample:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
+import optree
 from keras import ops
 
 from kerasgen import backend, export, noise, optimizers, progress
 from kerasgen.backend import Tensor, fitting, internals, replicas, to_numpy
 from kerasgen.backend.kernels import blend
 from kerasgen.checks import require_count, require_finite, require_number
-from kerasgen.data.datasets import unpack
+from kerasgen.data.datasets import is_array, unpack
 from kerasgen.data.source import Source
 from kerasgen.export import endpoints
 from kerasgen.files import PathLike, atomic
@@ -65,11 +66,12 @@ class GenerativeModel(internals.Model):
         **kwargs: Keras's own, such as `name` and `dtype`.
     """
 
-    data_kind = "images"  # Or "audio": what `train` loads before it makes the model.
+    data_kinds: tuple[str, ...] = ("images",)  # What `train` may load for it, the usual first.
     takes_classes = False  # Whether `train` gives it the classes of the data.
     default_batch_size = 32
     batch_sizes: tuple[int, ...] = (1, 4, 16)  # Generation is compiled for these sizes only.
     verbs: tuple[str, ...] = ("sample", "export")  # The commands that apply.
+    inpaints_any_size = False
     settings: tuple[str, ...] = ()  # The arguments that tune generation, which an export fixes.
     # XLA fuses the many small operations of most families. Large convolutions run faster without.
     generates_with_xla = trains_with_xla = True
@@ -95,7 +97,7 @@ class GenerativeModel(internals.Model):
     class_names = property(lambda self: self.condition.class_names)
     image_shape = property(lambda self: self.space.shape)
     value_range = property(lambda self: self.space.value_range)
-    training_condition = property(lambda self: self.condition, doc="What `fit` does with labels.")
+    training_condition = property(lambda self: self.condition.in_training)
 
     @contextmanager
     def policy_scope(self) -> Iterator[None]:
@@ -160,6 +162,9 @@ class GenerativeModel(internals.Model):
         labels = np.arange(16) % self.num_classes if self.num_classes else None
         return self.sample(16, labels=labels, seed=0) if self.can_sample else None
 
+    def examples_to_score(self, source: Source, count: int) -> tuple[Any, Any]:
+        return self.examples_from(source.first(count))
+
     def figures(self, x: Any, y: Any, seed: int) -> dict[str, float]:
         """Scores on held-out examples, beside the distances that every generator gets."""
         return {}
@@ -198,14 +203,18 @@ class GenerativeModel(internals.Model):
         validation_data: Any = None,
         validation_split: float = 0.0,
         augment: keras.Layer | None = None,
+        condition: Any = None,
         **kwargs: Any,
     ) -> keras.callbacks.History:
         """Train, as `keras.Model.fit` does, after checking the data.
 
-        `y` holds labels, if any. `augment`, such as `keras.layers.RandomFlip("horizontal")`,
-        varies each training batch of arrays or of `kerasgen.data`. `kwargs` are Keras's other
-        arguments, such as `callbacks` and `steps_per_epoch`.
+        `y` holds labels, and `condition` the arrays of a model with a `condition_shape`. In
+        `validation_data`, those go in the place of labels, as `{"condition": c, "label": y}`.
+        `augment`, such as `keras.layers.RandomFlip("horizontal")`, varies each training batch of
+        arrays or of `kerasgen.data`. `kwargs` are Keras's other arguments, such as `callbacks`.
         """
+        if is_array(x) or condition is not None:
+            y = self.training_condition.joined(y, condition)
         data = feeding.Data(*self.adapt_to(x, y), sample_weight)
         if validation_split and validation_data is None:
             data, validation_data = data.split(validation_split)
@@ -219,6 +228,8 @@ class GenerativeModel(internals.Model):
         options = {"batch_size": batch_size, **kwargs}
         if internals.is_validation_in_fit(kwargs):  # `fit` has checked that data.
             return super().evaluate(x, y, **options)
+        if "condition" in options:
+            y = self.training_condition.joined(y, options.pop("condition"))
         data = feeding.Data(x, y, options.pop("sample_weight", None))
         return super().evaluate(**feeding.for_keras(self, data, options))
 
@@ -234,7 +245,9 @@ class GenerativeModel(internals.Model):
         if isinstance(x, Source):
             self.condition = self.condition.named_after(x)
             x, y = self.examples_from(x)
-        self.space = self.space.measured(feeding.all_data(x))
+        self.space = self.space.measured(batch[0] for batch in feeding.all_data(self, x, y))
+        given = (batch[1] for batch in feeding.all_data(self, x, y))
+        self.condition = self.condition.measured(self.space, given)
         return x, y
 
     @property
@@ -260,7 +273,8 @@ class GenerativeModel(internals.Model):
         return super().test_step(*args[:-1], self._for_objective(args[-1]))
 
     def _for_objective(self, batch: Any) -> tuple[Batch, None, Tensor]:
-        x, y, weights = unpack(batch)
+        x, y, weights = unpack(batch, self.training_condition.has_arrays)
+        weights = keras.tree.flatten(weights)[0]  # Keras copies them for each part of `y`.
         return Batch(self.space.of_batch(x, y), self.training_condition.of_batch(y)), None, weights
 
     def compute_loss(
@@ -346,7 +360,8 @@ class GenerativeModel(internals.Model):
             real = min(count - start, self.batch_sizes[-1])
             size = next(size for size in self.batch_sizes if size >= real)
             key = noise.Key(base_seed, np.arange(start, start + size, dtype=np.int32))
-            rows = [None if a is None else _padded(a[start : start + real], size) for a in arrays]
+            part = functools.partial(_padded, rows=slice(start, start + real), size=size)
+            rows = optree.tree_map(part, arrays)
             results.append(require_finite(to_numpy(function(key, *rows))[:real]))
         return np.concatenate(results)
 
@@ -410,9 +425,9 @@ def _copy_of(weight: keras.Variable) -> Callable[..., Tensor]:
     return lambda *_, **__: ops.copy(ops.stop_gradient(weight.value))
 
 
-def _padded(rows: np.ndarray, size: int) -> np.ndarray:
-    rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
-    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+def _padded(array: np.ndarray, rows: slice, size: int) -> np.ndarray:
+    part = array[rows].astype(np.float32) if array.dtype.kind == "f" else array[rows]
+    return np.pad(part, [(0, size - len(part))] + [(0, 0)] * (part.ndim - 1))
 
 
 def _storable(value: Any) -> Any:

@@ -1,8 +1,8 @@
 """What a model is told about each example: nothing, or its class."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from keras import ops
@@ -13,7 +13,7 @@ from kerasgen.checks import MOST_ENTRIES, require_integer
 from kerasgen.data.source import Source
 
 CLASS_ARGUMENTS = {"num_classes", "class_names", "unconditional"}
-_DROPPED_SHARE = 0.1
+DROPPED_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +22,14 @@ class Condition:
 
     num_classes: int | None = None
     class_names: tuple[str, ...] | None = None
+
+    has_arrays: ClassVar[bool] = False
+
+    def joined(self, labels: Any, condition: Any) -> Any:
+        """Users' `labels` and `condition` as one value, which the other methods take."""
+        if condition is not None:
+            raise ValueError("This model takes no `condition`. Make one with `condition_shape`.")
+        return labels
 
     def checked(self, labels: Any, count: int) -> np.ndarray | None:
         """`count` label numbers, from one label or `count`, each a number or a name."""
@@ -51,6 +59,39 @@ class Condition:
     def named_after(self, source: Source) -> "Condition":
         """This condition, with the names of the data's classes if it has none of its own."""
         return self
+
+    def count_in(self, labels: Any) -> int:
+        """How many samples to make if the user gives no count."""
+        return 1
+
+    @property
+    def in_training(self) -> "Condition":
+        """What `fit` takes beside the data."""
+        return self
+
+    def bare(self, labels: Any, count: int) -> Any:
+        """What to sample with, where there are only `labels`."""
+        return labels
+
+    def network_widths(self) -> tuple[int, int]:
+        """The channels that it adds on the data's grid, and the width of the vector it adds."""
+        return 0, 0
+
+    def measured(self, data: Any, batches: Iterable[Any]) -> "Condition":
+        """The condition to train with, beside the `data` space. `batches` are read if need be."""
+        return self
+
+    def export_inputs(self, count: int) -> dict[str, Any]:
+        """What an export takes beside any labels."""
+        return {}
+
+    def blank(self, labels: Tensor) -> Tensor:
+        """What tells the network nothing, for guidance."""
+        return ops.zeros_like(labels) + self.num_classes
+
+    def for_network(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The labels and the other values, each of which may be `None`."""
+        return labels, None
 
     def of_source(self, source: Source) -> np.ndarray | None:
         return None
@@ -106,7 +147,7 @@ class Labels(Condition):
         return ops.cast(ops.reshape(labels, (-1,)), "int32")
 
     def with_some_dropped(self, labels: Tensor, key: noise.Key) -> Tensor:
-        is_dropped = noise.uniform(key, streams.DROPPED_LABELS, ()) < _DROPPED_SHARE
+        is_dropped = noise.uniform(key, streams.DROPPED_LABELS, ()) < DROPPED_SHARE
         return ops.where(is_dropped, self.num_classes, labels)
 
     def drawn(self, key: noise.Key) -> Tensor:

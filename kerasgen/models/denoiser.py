@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import optree
 from keras import ops
 
 from kerasgen import noise, progress, streams
@@ -16,6 +17,8 @@ from kerasgen.diffusion.process import Process
 from kerasgen.diffusion.reverse import ReverseStep, SolverState
 from kerasgen.diffusion.samplers import Plan
 from kerasgen.models.base import Batch, GenerativeModel
+
+_LEAST_SHARE = 0.05  # Keeps an example with few counted values from outweighing the rest.
 
 
 class Given(NamedTuple):
@@ -27,50 +30,93 @@ class Given(NamedTuple):
     missing: Tensor = None
 
 
+class Example(NamedTuple):
+    """A training batch as the diffusion sees it."""
+
+    clean: Tensor
+    labels: Any
+    context: Tensor = None  # More input channels for the network.
+    counted: Tensor = None  # 1 where the loss counts, if not everywhere.
+
+
+class Formulation:
+    """The plain one: the data itself is diffused, and the network sees nothing beside it."""
+
+    diffuses_the_data = True
+
+    @property
+    def context_channels(self) -> int:
+        return 0
+
+    def for_training(self, batch: Batch, key: noise.Key) -> Example:
+        return Example(*batch)
+
+    def context(self, noisy: Tensor, labels: Any, known: Tensor, missing: Tensor) -> Tensor:
+        return None
+
+    def finished(self, diffused: Tensor, labels: Any) -> Tensor:
+        """From the end of the reverse process to results in unit scale."""
+        return diffused
+
+
 @dataclass(frozen=True, eq=False)
 class Denoiser:
-    """A model's `network(x_t, t, labels, dropout_key)`, with the process that it learns."""
+    """A model's `network(x_t, t, labels, dropout_key, context)`, and the process it learns."""
 
     model: GenerativeModel
     process: Process
     network: Callable[..., Tensor]
+    formulation: Formulation = field(default_factory=Formulation)
 
     def loss(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
         """Training drops some labels, so that the model can be guided."""
-        condition = self.model.condition
-        labels = condition.with_some_dropped(batch.labels, key) if training else batch.labels
+        if training:
+            condition = self.model.training_condition
+            batch = batch._replace(labels=condition.with_some_dropped(batch.labels, key))
+        clean, labels, context, counted = self.formulation.for_training(batch, key)
+        labels = self.model.condition.of_batch(labels)
 
         def denoise(noisy: Tensor, t: Tensor) -> Tensor:
-            return self.network(noisy, t, labels, key if training else None)
+            return self.network(noisy, t, labels, key if training else None, context)
 
         epsilon = noise.normal(key, streams.TRAINING_NOISE, self.model.space.shape)
-        error = self.process.denoising_error(denoise, batch.data, epsilon, key)
-        return {"denoiser_loss": ops.mean(ops.square(error), axis=[*range(1, len(error.shape))])}
+        error = ops.square(self.process.denoising_error(denoise, clean, epsilon, key))
+        axes = list(range(1, len(error.shape)))
+        if counted is not None:
+            error = error * counted / (ops.mean(counted, axes, keepdims=True) + _LEAST_SHARE)
+        return {"denoiser_loss": ops.mean(error, axes)}
 
     def noise_in(self, inputs: Any) -> Tensor:
         if not isinstance(inputs, tuple | list) or len(inputs) not in (2, 3):
             raise ValueError("Call it on `(x_t, t)` or `(x_t, t, labels)`, or use `sample`.")
         noisy, t = (ops.cast(x, "float32") for x in (inputs[0], ops.reshape(inputs[1], (-1,))))
         no_labels = ops.zeros_like(t) + (self.model.num_classes or 0)
-        labels = inputs[2] if len(inputs) == 3 else no_labels
-        output = self.network(noisy, t, self.model.condition.of_batch(labels), None)
-        return self.process.noise_in(noisy, t, output)
+        labels = self.model.condition.of_batch(inputs[2] if len(inputs) == 3 else no_labels)
+        context = self.formulation.context(noisy, labels, None, None)
+        return self.process.noise_in(noisy, t, self.network(noisy, t, labels, None, context))
 
     def guidance(self, scale: float | None) -> np.float32 | None:
         """The scale to guide by, or `None` where one pass of the network is enough."""
-        if scale not in (None, 1) and not self.model.num_classes:
+        condition = self.model.training_condition
+        can_guide = condition.num_classes or condition.has_arrays
+        if scale not in (None, 1) and not can_guide:
             raise ValueError("Guidance needs a model with `num_classes`. Drop `guidance_scale`.")
         scale = self.model.guidance_scale if scale is None else scale
         require_number("guidance_scale", scale)
-        return np.float32(scale) if self.model.num_classes and scale != 1 else None
+        return np.float32(scale) if can_guide and scale != 1 else None
 
-    def guided_output(self, noisy: Tensor, t: Tensor, labels: Tensor, scale: Tensor) -> Tensor:
+    def guided_output(
+        self, noisy: Tensor, t: Tensor, labels: Any, context: Tensor, scale: Tensor
+    ) -> Tensor:
         """Classifier-free guidance (Ho and Salimans 2022): extrapolate away from "no label"."""
         t = t + ops.zeros(ops.shape(noisy)[:1])
         if scale is None:
-            return self.network(noisy, t, labels, None)
-        pairs = ((noisy, noisy), (t, t), (labels, ops.zeros_like(labels) + self.model.num_classes))
-        labelled, unlabelled = ops.split(self.network(*map(ops.concatenate, pairs), None), 2)
+            return self.network(noisy, t, labels, None, context)
+        given, blank = (
+            (noisy, t, x, None, context) for x in (labels, self.model.condition.blank(labels))
+        )
+        both = optree.tree_map(lambda *pair: ops.concatenate(pair), given, blank)
+        labelled, unlabelled = ops.split(self.network(*both), 2)
         return unlabelled + scale * (labelled - unlabelled)
 
 
@@ -87,7 +133,8 @@ class SamplingLoop:
         """`count` results. `arrays` may be the start, and then the known values and their mask."""
 
         def last_state(key: noise.Key, labels: Tensor, start: Tensor = None, *known: Tensor) -> Any:
-            return deque(self.states(Given(key, labels, *known), start), maxlen=1)[0]
+            states = self.states(Given(key, labels, *known), start)
+            return self.finished(deque(states, maxlen=1)[0], labels)
 
         return self.denoiser.model.generate(last_state, count, seed, labels, *arrays)
 
@@ -108,7 +155,15 @@ class SamplingLoop:
     def traced(self, key: noise.Key, labels: Tensor) -> Tensor:
         """The last of `states`, from one loop of the backend's, for export."""
         given, first = Given(key, labels), self._begin(self.start(key))
-        return ops.fori_loop(0, len(self.plan.t), lambda i, x: self._step(i, x, given), first)[0]
+        last = ops.fori_loop(0, len(self.plan.t), lambda i, x: self._step(i, x, given), first)
+        return self.finished(last.noisy, labels)
+
+    def finished(self, diffused: Tensor, labels: Any) -> Tensor:
+        formulation = self.denoiser.formulation
+        if formulation.diffuses_the_data:
+            return diffused
+        finish = self.denoiser.model.generation_function("finish", formulation.finished)
+        return finish(diffused, labels)
 
     def _begin(self, start: Tensor) -> SolverState:
         solver = self.reverse_step.solver
@@ -119,15 +174,16 @@ class SamplingLoop:
         denoiser, reverse_step, adds_noise = self.denoiser, self.reverse_step, self.plan.adds_noise
 
         def step(index: Tensor, state: SolverState, row: Plan, given: Given, scale: Tensor) -> Any:
-            def with_known(x: Tensor) -> Tensor:
-                if given.known is None:
-                    return x
-                return ops.where(given.missing, x, denoiser.model.space.to_unit(given.known))
-
-            output, fresh = denoiser.guided_output(state.noisy, row.t, given.labels, scale), 0
-            if adds_noise:
-                fresh = noise.normal(given.key, streams.STEPS + index, state.noisy.shape[1:])
-            return reverse_step(state, row, output, fresh, with_known)
+            known = None if given.known is None else denoiser.model.space.to_unit(given.known)
+            context = denoiser.formulation.context(state.noisy, given.labels, known, given.missing)
+            output = denoiser.guided_output(state.noisy, row.t, given.labels, context, scale)
+            shape = state.noisy.shape[1:]
+            fresh = noise.normal(given.key, streams.STEPS + index, shape) if adds_noise else 0
+            if known is None:
+                return reverse_step(state, row, output, fresh)
+            return reverse_step(
+                state, row, output, fresh, lambda x: ops.where(given.missing, x, known)
+            )
 
         compiled = denoiser.model.generation_function((reverse_step, adds_noise), step)
         return compiled(index, state, self.plan.at(index), given, self.guidance_scale)

@@ -22,7 +22,12 @@ class Data(NamedTuple):
     sample_weight: Any = None
 
     def rows(self, part: slice) -> "Data":
-        return Data(*(None if array is None else array[part] for array in self))
+        def cut(array: Any) -> Any:
+            if isinstance(array, dict):
+                return {name: cut(values) for name, values in array.items()}
+            return None if array is None else array[part]
+
+        return Data(*map(cut, self))
 
     def split(self, share: float) -> tuple["Data", "Data"]:
         """Hold out the last `share` of the examples."""
@@ -33,9 +38,10 @@ class Data(NamedTuple):
         return self.rows(slice(cut)), self.rows(slice(cut, None))
 
 
-def all_data(x: Any) -> Iterable[Any]:
-    """Arrays or a dataset as batches, for a space to measure."""
-    return [x] if is_array(x) else datasets.data_to_measure(x)
+def all_data(model: "GenerativeModel", x: Any, y: Any) -> Iterable[Any]:
+    """Arrays or a dataset as `(x, y)` batches, to measure."""
+    with_condition = model.training_condition.has_arrays
+    return [(x, y)] if is_array(x) else datasets.batches_to_measure(x, with_condition)
 
 
 def for_fit(
@@ -44,6 +50,10 @@ def for_fit(
     shuffles = is_array(data.x) and options.get("shuffle", True)
     if augment is not None and not shuffles:
         raise ValueError("`augment` needs shuffled arrays. In a dataset, map it yourself.")
+    if augment is not None and model.training_condition.has_arrays:
+        raise ValueError(
+            "`augment` would change the data but not its condition. Vary both yourself."
+        )
     if validation is not None:
         held_out = Data(*datasets.unpack_validation(validation))
         given = for_keras(model, held_out, {"batch_size": options["batch_size"]})
@@ -60,11 +70,12 @@ def for_keras(
     if isinstance(data.x, Source):
         data = Data(*model.examples_from(data.x), data.sample_weight)
     if not is_array(data.x):
-        first, dataset = datasets.peeked(data.x)
-        x, y, _ = datasets.unpack(first)
+        condition = model.training_condition
+        first, dataset = datasets.peeked(data.x, condition.has_arrays)
+        x, y, _ = datasets.unpack(first, condition.has_arrays)
         model.space.check_batch(x, y)
-        if model.training_condition.num_classes:
-            model.training_condition.required(y, len(x))
+        if condition.num_classes or condition.has_arrays:
+            condition.required(y, len(x))
         return {**options, **data._replace(x=dataset)._asdict()}
     rest = dict(options)
     sizes = (rest.pop("batch_size") or model.default_batch_size, rest.pop("steps_per_epoch", None))

@@ -20,18 +20,25 @@ def for_data(
     preset: PathLike | None,
     data: Any,
     size: Sequence[int] | None,
+    given: Any,
     config: dict[str, Any],
 ) -> tuple[GenerativeModel, Source]:
     """The model that a run starts from, and its data. `config` gains the shape that `size` sets."""
     kind = GenerativeModel if family is None and preset else families.find(family or "")
     start = None if preset is None else zoo.load(preset, family=kind)
     kind = kind if start is None else type(start)
-    source = sources.load(data, kind.data_kind)
+    is_series = "signal_shape" in config or len(size or "no") == 1 or sources.is_one_series(data)
+    usual = "signals" if is_series and "signals" in kind.data_kinds else kind.data_kinds[0]
+    source = sources.load(data, usual if start is None else start.space.kind, given=given)
     keras.utils.set_random_seed(config.get("seed", 0) % 2**32)
     if size is not None:
-        if source.kind != "images":
-            raise ValueError("`size` is for images. For audio, set `sample_rate` or `length`.")
-        config["image_shape"] = (*size, (start.space.form if start else source.form)[2])
+        if source.kind == "audio" or len(size) != len(source.form) - 1:
+            raise ValueError(
+                "`size` is (height, width) for images and (length,) for signals. For audio, set "
+                "`sample_rate` or `length`."
+            )
+        name = "image_shape" if source.kind == "images" else "signal_shape"
+        config[name] = (*size, (start.space.form if start else source.form)[-1])
     require_arguments(kind, config)
     if start is None:
         try:

@@ -39,6 +39,7 @@ def train(
     *,
     preset: PathLike | None = None,
     size: Sequence[int] | None = None,
+    given: Any = None,
     steps: int | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
@@ -64,7 +65,8 @@ def train(
         data: Anything that `data.load` opens.
         output: A new folder, or one that holds this run. `zoo.load` opens it.
         preset: A model to fine-tune, as for `zoo.load`.
-        size: The images' `(height, width)`. By default the preset's, or the data's.
+        size: `(height, width)`, or `(length,)` for signals. By default the preset's, or the data's.
+        given: The conditions, as for `data.load`. An `.npz` file may also hold a `condition`.
         steps: A limit in batches. Only with this or `epochs` does a run repeat exactly.
         epochs: A limit in passes over the data.
         minutes: A limit in time.
@@ -82,7 +84,9 @@ def train(
     data_path = Path(data).resolve() if isinstance(data, str | os.PathLike) else None
     if data_path and Path(output).resolve().is_relative_to(data_path):
         raise ValueError(f"{output} is part of the data, which it would spoil. Put it elsewhere.")
-    model, source = new_model.for_data(family, preset, data, size, config)
+    model, source = new_model.for_data(family, preset, data, size, given, config)
+    if given is not None and not model.training_condition.has_arrays:
+        raise ValueError("This model takes no condition. Drop `given`, or train a new DDPM.")
     batch_size = model.default_batch_size if batch_size is None else batch_size
     require_integer("batch_size", batch_size, 1, _LARGEST_BATCH)
     run = RunFolder(Path(output), _identity(model, source, preset, config, validation_split))

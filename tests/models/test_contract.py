@@ -163,7 +163,12 @@ def test_stored_files_give_the_same_samples_on_this_backend(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n, case in tiny.CASES.items() if case.func is not kerasgen.DiffWave]
+    "name",
+    [
+        n
+        for n, case in tiny.CASES.items()
+        if case.func is not kerasgen.DiffWave and n[:5] != "ddpm_"
+    ],
 )
 def test_images_of_another_range_or_shape_are_refused_before_the_first_step(name):
     model = tiny.CASES[name]()

@@ -1,5 +1,6 @@
 """The `DDPM` class."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,24 +13,40 @@ from keras.saving import serialize_keras_object
 from kerasgen import families, progress, streams
 from kerasgen import noise as seeded
 from kerasgen.backend import Tensor, to_numpy
-from kerasgen.checks import MOST_ENTRIES, require_choice, require_integer, require_number
+from kerasgen.backend.kernels import join
+from kerasgen.checks import (
+    MOST_ENTRIES,
+    require_choice,
+    require_count,
+    require_integer,
+    require_number,
+)
+from kerasgen.data.source import Source
 from kerasgen.diffusion import bound, process, samplers, schedules
 from kerasgen.diffusion.fitted_solver import FittedSolver
-from kerasgen.diffusion.reverse import ReverseStep
 from kerasgen.diffusion.samplers import Sampler
 from kerasgen.models.base import AVERAGE_DECAY, Batch, GenerativeModel
-from kerasgen.models.denoiser import Denoiser, Given, SamplingLoop, unguided_without
-from kerasgen.models.spaces.pixels import ValueRange, image_space
-from kerasgen.networks.unet import UNet, UNetConfig, default_widths
+from kerasgen.models.conditions import Condition
+from kerasgen.models.ddpm.given_arrays import GivenArrays, condition_space, usual_condition_shape
+from kerasgen.models.ddpm.imputation import Imputation
+from kerasgen.models.ddpm.inpainting import inpainted
+from kerasgen.models.ddpm.resampling import resized
+from kerasgen.models.ddpm.sampling import sampling_loop
+from kerasgen.models.ddpm.synthesis import Synthesis
+from kerasgen.models.ddpm.upsampling import SmallPictures, Upsampling, cropped
+from kerasgen.models.denoiser import Denoiser, Given, unguided_without
+from kerasgen.models.spaces.pixels import image_space
+from kerasgen.models.spaces.signals import signal_space
+from kerasgen.models.spaces.values import ValueRange
+from kerasgen.networks.unet import UNet, UNetConfig
 
-_DEFAULT_STEPS = {"dpm++": 12, "ddim": 50}
-_INPAINTING_STEPS = 10
-_SCORED_TERMS = 16
+_USUAL_LENGTH = 128  # Of a window of a long signal.
+_SMALL_SIDE = 16  # Of an upsampler's crops, before enlarging.
 
 
 @families.register("ddpm")
 class DDPM(GenerativeModel):
-    """A denoising diffusion model of images.
+    """A denoising diffusion model of images or signals.
 
         model = DDPM(image_shape=(28, 28, 1), num_classes=10)
         model.compile()
@@ -41,45 +58,58 @@ class DDPM(GenerativeModel):
     Args:
         image_shape: `(height, width, channels)`, of any size.
         num_classes: The number of labels, for a conditional model.
+        signal_shape: `(length, channels)`, for 1-D data, in which NaN marks missing values.
+        condition_shape: Of the numbers that each example is given: `(features,)`, or an array on
+            the data's grid, at the same or a lower resolution, with its channels last.
+        condition_range: Their `(low, high)`, or "auto" to measure it at the first `fit`.
+        upsampling: Learn to enlarge by this factor, on crops of `image_shape` from larger pictures.
         schedule: How much noise each step adds: "cosine", "linear", "su", or a list of variances.
         timesteps: T, the length of a named schedule.
-        prediction: What the network outputs: "velocity", "noise" or "clean".
+        prediction: What the network outputs: "velocity", the default, "noise", or "clean", an
+            upsampler's default.
         variance: Of an ancestral step: the posterior's, "small", or beta, "large".
         sampler: The default of `sampling`: a name, or your own registered function.
         clip: Whether "ddim" and "ddpm" sampling keep each estimate of the image within range.
         spacing: Which steps "ddim" and "ddpm" sampling visit: "trailing", "leading" or "linspace".
-        guidance_scale: The default strength of labels. 1 is none, and 0 ignores the label.
+        guidance_scale: The default strength of labels and conditions. 1 is none, and 0 ignores
+            them. By default 2, and with a `condition_shape` 1, which keeps the data's spread.
         solver: The config of a `FittedSolver` for these weights. Training discards it.
         network: A built Keras model to use in place of the U-Net. It maps `[x_t, t]`, or
-            `[x_t, t, labels]` where label `num_classes` means none, to its `prediction`.
+            `[x_t, t, labels]` where label `num_classes` means none, to its `prediction`. A
+            condition, and a signal's or an upsampler's context, follow in that list.
         widths: The U-Net's channels at each level. By default they follow the image's size.
         blocks_per_level: Its residual blocks on the way down.
         attention_levels: Its levels, from 0, that have self-attention.
         dropout: The rate inside its residual blocks.
         class_names: Names that may be used in place of label numbers.
-        value_range: The images' `(low, high)`, or "auto" to measure it at the first `fit`.
+        value_range: The data's `(low, high)`, or "auto" to measure it at the first `fit`. By
+            default (0, 255) for images and "auto" for signals.
         seed: Fixes the noise and the order of the data in training.
         average_decay: Of the moving average of the weights, which generation uses.
         **kwargs: The rarer fields of `UNetConfig`, and Keras's own, such as `name` and `dtype`.
     """
 
     generates_with_xla = trains_with_xla = False
-    takes_classes, verbs = True, ("sample", "inpaint", "export")
+    takes_classes, data_kinds, inpaints_any_size = True, ("images", "signals"), True
     settings = ("sampler", "steps", "guidance_scale", "spacing", "clip", "eta")
 
     def __init__(
         self,
-        image_shape: Sequence[int],
+        image_shape: Sequence[int] | None = None,
         num_classes: int | None = None,
         *,
+        signal_shape: Sequence[int] | None = None,
+        condition_shape: Sequence[int] | None = None,
+        condition_range: ValueRange = "auto",
+        upsampling: int | None = None,
         schedule: str | Sequence[float] = "cosine",
         timesteps: int = 1000,
-        prediction: str = "velocity",
+        prediction: str | None = None,
         variance: str = "small",
         sampler: Sampler = "dpm++",
         clip: bool = True,
         spacing: str = "trailing",
-        guidance_scale: float = 2.0,
+        guidance_scale: float | None = None,
         solver: dict[str, Any] | None = None,
         network: keras.Layer | None = None,
         widths: Sequence[int] | None = None,
@@ -87,14 +117,30 @@ class DDPM(GenerativeModel):
         attention_levels: Sequence[int] = (),
         dropout: float = 0.0,
         class_names: Sequence[str] | None = None,
-        value_range: ValueRange = (0, 255),
+        value_range: ValueRange | None = None,
         seed: int = 0,
         average_decay: float = AVERAGE_DECAY,
         **kwargs: Any,
     ) -> None:
         rarer = {name: kwargs.pop(name) for name in vars(UNetConfig()) if name in kwargs}
-        space = image_space(image_shape, value_range)
+        space = _space_for(image_shape, signal_shape, value_range, upsampling)
         super().__init__(space, num_classes, class_names, seed, average_decay, **kwargs)
+        self.upsampling = upsampling
+        self.condition_shape = None if condition_shape is None else tuple(condition_shape)
+        self.task: Any = (Synthesis if signal_shape is None else Imputation)(self)
+        if upsampling and self.condition_shape:
+            raise ValueError(
+                "An upsampler's condition is the small picture. Drop `condition_shape`."
+            )
+        if upsampling:
+            self.task = Upsampling(self)
+            self.condition = SmallPictures.of(self.condition, space, upsampling)
+        elif self.condition_shape is not None:
+            given = condition_space(self.condition_shape, condition_range, space)
+            self.condition = GivenArrays.beside(self.condition, given)
+        prediction = prediction or self.task.prediction
+        if guidance_scale is None:
+            guidance_scale = 1.0 if self.condition.has_arrays else 2.0
         if isinstance(schedule, str):
             make = schedules.NAMED[require_choice("schedule", schedule, schedules.NAMED)]
             self.betas = make(require_integer("timesteps", timesteps, 1, MOST_ENTRIES))
@@ -108,22 +154,55 @@ class DDPM(GenerativeModel):
         self.sampler, self.clip = samplers.name_of(sampler), clip
         self.guidance_scale = require_number("guidance_scale", guidance_scale)
         self._solver = FittedSolver.from_config(solver) if solver else None
-        usual = default_widths(*space.shape[:2])
-        shape = (tuple(widths or usual), blocks_per_level, tuple(attention_levels))
-        self.unet_config = UNetConfig(*shape, dropout=dropout, **rarer)
+        usual = self.task.usual_unet
+        shape = {"blocks_per_level": blocks_per_level, "attention_levels": tuple(attention_levels)}
+        self.unet_config = dataclasses.replace(
+            usual, widths=tuple(widths or usual.widths), dropout=dropout, **shape, **rarer
+        )
         for name, value in vars(self.unet_config).items():
             setattr(self, name, value if network is None or name != "widths" else None)
-        denoise = self._own_network_output
+        self._has_unet = network is None
         if network is None:
-            with self.policy_scope():
-                network = UNet(space.shape[2], self.num_classes, self.unet_config, "network")
-                denoise = network
-        elif self.unet_config != UNetConfig(usual):
+            network = self._make_unet()
+        elif self.unet_config != usual:
             raise ValueError("`widths` and the like shape the U-Net. Drop them or `network`.")
         elif not network.built:
             raise ValueError("`network` has no weights yet. Call it once on an example first.")
-        self.denoiser = Denoiser(self, process.Process(self.betas, prediction), denoise)
+        diffusion = process.Process(self.betas, prediction)
+        self.denoiser = Denoiser(self, diffusion, self._network_output, self.task)
         self.adopt(network, ("denoiser_loss",))
+
+    def _make_unet(self) -> UNet:
+        *grid, channels = self.space.shape
+        more, vector = self.condition.network_widths()
+        more += self.task.context_channels
+        with self.policy_scope():
+            return UNet(
+                channels, self.num_classes, self.unet_config, "network", more, vector, len(grid)
+            )
+
+    image_shape = property(lambda self: self.space.shape if self.space.kind == "images" else None)
+    signal_shape = property(lambda self: None if self.image_shape else self.space.shape)
+    verbs = property(lambda self: self.task.verbs)  # type: ignore[assignment]
+    usage = property(lambda self: self.task.usage)
+
+    @property
+    def condition_range(self) -> Any:
+        return self.condition.space.value_range if self.condition_shape else "auto"
+
+    @classmethod
+    def defaults_for(cls, source: Source, config: dict[str, Any]) -> dict[str, Any]:
+        defaults = super().defaults_for(source, config)
+        *grid, channels = source.form
+        if source.kind == "signals":
+            length = grid[0] if source.condition else min(grid[0], _USUAL_LENGTH)
+            defaults |= {"image_shape": None, "signal_shape": (length, channels)}
+        elif factor := config.get("upsampling"):
+            defaults["image_shape"] = (_SMALL_SIDE * factor, _SMALL_SIDE * factor, channels)
+        if source.condition:
+            shape = config.get("image_shape") or source.form
+            defaults["condition_shape"] = usual_condition_shape(source, shape)
+        return defaults
 
     @classmethod
     def argument_names(cls) -> list[str]:
@@ -131,13 +210,18 @@ class DDPM(GenerativeModel):
 
     def get_config(self) -> dict[str, Any]:
         config = {**super().get_config(), "solver": self.solver and self.solver.get_config()}
-        is_unet = self.denoiser.network is self.network
-        return config | {"network": None if is_unet else serialize_keras_object(self.network)}
+        return config | {
+            "network": None if self._has_unet else serialize_keras_object(self.network)
+        }
 
     @property
     def solver(self) -> FittedSolver | None:
         """The solver that was fitted to this model, unless the model has changed since."""
-        fits = self._solver and self._solver.shape == self.image_shape and not self.num_classes
+        fits = (
+            self._solver
+            and self._solver.shape == self.image_shape
+            and self.condition == Condition()
+        )
         return self._solver if fits and not self.step_count else None
 
     # Generation.
@@ -148,6 +232,7 @@ class DDPM(GenerativeModel):
         *,
         seed: int | None = None,
         labels: Any = None,
+        condition: Any = None,
         noise: Any = None,
         sampler: Sampler | None = None,
         steps: int | None = None,
@@ -159,13 +244,15 @@ class DDPM(GenerativeModel):
         """Generate images, `(count, height, width, channels)`: uint8, or floats in `value_range`.
 
         Args:
-            count: How many. By default one, or as many as `noise` has.
+            count: How many. By default one, or as many as `condition` or `noise` has.
             seed: Image `i` depends on the seed and `i` alone. `None` gives fresh images.
             labels: One label or `count`, by number or name. `None` draws them at random.
+            condition: One array of `condition_shape`, or `count` of them.
             noise: Your own unit Gaussian start, `(count, height, width, channels)`.
             sampler: "dpm++" (DPM-Solver++), "ddim", "ddpm" (ancestral), or your own function.
                 With no setting at all, a model that has a fitted `solver` uses that.
-            steps: From 1 to T. By default 12 for "dpm++", 50 for "ddim", and otherwise T.
+            steps: From 1 to T. By default 50 for "ddim", 12 for "dpm++", and otherwise T. With
+                a condition, signals or a range per channel, "dpm++" takes 24 quadratic steps.
             guidance_scale: The strength of labels, if not the model's own.
             spacing: "trailing", "leading", "linspace" or "quadratic". By default the model's own,
                 and "trailing" for "dpm++".
@@ -178,35 +265,41 @@ class DDPM(GenerativeModel):
             if count not in (None, len(noise)):
                 raise ValueError(f"`noise` holds {len(noise)} images, not {count}. Drop the count.")
             count = len(noise)
-        count = 1 if count is None else count
+        labels = self.condition.joined(labels, condition)
+        count = self.condition.count_in(labels) if count is None else count
         loop = self.sampling(sampler, steps, guidance_scale, spacing, clip, eta=eta)
         return loop.results(count, seed, self.labels_for(labels, count), noise)
 
     def inpaint(
         self,
         images: Any,
-        mask: Any,
+        mask: Any = None,
         *,
         seed: int | None = None,
         labels: Any = None,
-        sampler: Sampler = "ddpm",
-        steps: int | None = None,
-        repeats: int = 8,
+        condition: Any = None,
         **settings: Any,
     ) -> np.ndarray:
-        """Redraw the pixels where `mask`, `(height, width)` or one per image, is True.
+        """Redraw the values where `mask` is True, and those that are NaN. The rest is unchanged.
 
-        The known pixels replace their estimate at every step (Wang et al. 2023), and come back
-        unchanged. It takes 10 `steps` by default, and visits each `repeats` times, which lets the
-        new pixels fit in with the known ones. The other arguments and `settings` are `sample`'s.
+        The data may have any size, and `mask` one entry per pixel or per value, for all examples or
+        for each. A signal's network reads the known values, and NaN at its end is a forecast. In an
+        image they replace their estimate at every step (Wang et al. 2023): by default 10 ancestral
+        `steps`, each visited `repeats=8` times, which lets the new pixels fit in with the known
+        ones. The other arguments and `settings` are `sample`'s.
         """
-        images = self.space.checked(images)
-        missing = self.space.checked_mask(mask, len(images))
-        steps = min(_INPAINTING_STEPS, self.timesteps) if steps is None else steps
-        loop = self.sampling(sampler, steps, repeats=repeats, **unguided_without(labels, settings))
-        labels = self.condition.or_unlabelled(labels, len(images))
-        filled = loop.results(len(images), seed, labels, None, images, missing)
-        return self.space.with_known(images, missing, filled)
+        self._require_plain("inpaint")
+        given = self.condition.joined(labels, condition)
+        loop = self.sampling(**unguided_without(given, self.task.inpainting | settings))
+        return inpainted(loop, images, mask, seed, given)
+
+    def upsample(
+        self, images: Any, *, seed: int | None = None, labels: Any = None, **settings: Any
+    ) -> np.ndarray:
+        """Enlarge a batch of pictures of any size by `upsampling`, with `sample`'s `settings`."""
+        if not self.upsampling:
+            raise ValueError("This DDPM cannot upsample. Train one with `upsampling` (--upsample).")
+        return self.task.results(images, seed, labels, self.sampling(**settings))
 
     def image_to_image(
         self, images: Any, t: int, *, seed: int | None = None, labels: Any = None, **settings: Any
@@ -217,6 +310,7 @@ class DDPM(GenerativeModel):
         """
         t = require_integer("t", t, 0, self.timesteps - 1)
         seed = int(seeded.resolve_seed(seed))
+        labels = self.condition.joined(labels, settings.pop("condition", None))
         loop = self.sampling(**unguided_without(labels, settings), first_step=t)
         start = self.add_noise(images, t, seed=seed)
         labels = self.condition.or_unlabelled(labels, len(start))
@@ -239,10 +333,10 @@ class DDPM(GenerativeModel):
         first, last = (to_numpy(self.sampling().start(key)) for key in keys)
         cosine = np.vdot(first, last) / (np.linalg.norm(first) * np.linalg.norm(last))
         angle = math.acos(np.clip(cosine, -1 + 1e-6, 1 - 1e-6))
-        self.labels_for(labels, count)
-        share = np.linspace(0, 1, count).reshape(-1, 1, 1, 1)
+        require_count(count, self.space.shape)
+        share = np.linspace(0, 1, count).reshape(-1, *[1] * len(self.space.shape))
         path = np.sin((1 - share) * angle) * first + np.sin(share * angle) * last
-        if labels is None and self.num_classes:
+        if labels is None and self.num_classes and not self.condition.has_arrays:
             ends = [to_numpy(self.labels_or_random(key, None)) for key in keys]
             labels = np.where(share.ravel() < 0.5, *ends)
         return self.sample(seed=first_seed, labels=labels, noise=path / math.sin(angle), **settings)
@@ -250,40 +344,13 @@ class DDPM(GenerativeModel):
     def trajectory(self, *, seed: int | None = None, labels: Any = None, **settings: Any) -> Any:
         """The start noise of `sample(1)` and its state after each step, as images."""
         key = seeded.first_key(seed)
+        labels = self.condition.joined(labels, settings.pop("condition", None))
         given = Given(key, self.labels_or_random(key, self.labels_for(labels, 1)))
-        return np.concatenate([*map(self.space.results, self.sampling(**settings).states(given))])
+        loop = self.sampling(**settings)
+        states = (loop.finished(state, given.labels) for state in loop.states(given))
+        return np.concatenate([self.space.results(state) for state in states])
 
-    def sampling(
-        self,
-        sampler: Sampler | None = None,
-        steps: int | None = None,
-        guidance_scale: float | None = None,
-        spacing: str | None = None,
-        clip: bool | None = None,
-        repeats: int = 1,
-        first_step: int | None = None,
-        eta: float | None = None,
-    ) -> SamplingLoop:
-        """Resolve the settings that `sample` and `inpaint` explain, which every method takes.
-
-        `first_step` is the step that sampling starts from, if not the last.
-        """
-        unset = {sampler, steps, guidance_scale, spacing, clip, first_step, eta} == {None}
-        if unset and repeats == 1 and self.sampler == "dpm++" and self.solver:
-            t = self.solver.t.astype(int)
-            step = ReverseStep(self.prediction, None, self.solver)
-            return SamplingLoop(self.denoiser, samplers.ddim(t, self.alpha_bars[t]), step, None)
-        sampler = sampler or (self.sampler if eta is None else "ddim")
-        scale, is_dpm_solver = self.denoiser.guidance(guidance_scale), sampler == "dpm++"
-        total = self.timesteps if first_step is None else first_step + 1
-        steps = min(_DEFAULT_STEPS.get(str(sampler), total), total) if steps is None else steps
-        spacing = spacing or ("trailing" if is_dpm_solver else self.spacing)
-        t = samplers.visited_steps(total, steps, spacing)
-        t[0] = t[0] if first_step is None else first_step
-        plan = samplers.named(sampler, t, self.alpha_bars[t], self.variance, eta)
-        plan = samplers.with_repeats(plan, self.alpha_bars[t], repeats)
-        clip = self.clip and (scale is not None or not is_dpm_solver) if clip is None else clip
-        return SamplingLoop(self.denoiser, plan, ReverseStep(self.prediction, float(clip)), scale)
+    sampling = sampling_loop
 
     def sampling_function(self, **settings: Any) -> Callable[[seeded.Key, Tensor], Tensor]:
         return self.sampling(**settings).traced
@@ -292,25 +359,34 @@ class DDPM(GenerativeModel):
 
     def add_noise(self, images: Any, t: Any, seed: int | None = None) -> np.ndarray:
         """x_t for `images`, in [-1, 1] units. `t` is one step or one per image, from 0."""
+        self._require_plain("add noise to images")
         images = self.space.checked(images)
 
         def noised(key: seeded.Key, images: Tensor, t: Tensor) -> Tensor:
-            epsilon = seeded.normal(key, streams.START, self.image_shape)
-            level = self.denoiser.process.level(t, rank=4)
+            epsilon = seeded.normal(key, streams.START, self.space.shape)
+            level = self.denoiser.process.level(t, len(self.space.shape) + 1)
             return process.add_noise(self.space.to_unit(images), epsilon, level)
 
         run = self.generation_function("add_noise", noised)
         return self.in_batches(run, len(images), seed, images, self._as_steps(t, len(images)))
 
-    def predict_noise(self, x_t: Any, t: Any, labels: Any = None) -> np.ndarray:
+    def predict_noise(
+        self, x_t: Any, t: Any, labels: Any = None, condition: Any = None
+    ) -> np.ndarray:
         """The averaged network's estimate of the noise in `x_t`, which is in [-1, 1] units."""
         count = len(noisy := self._as_noisy(x_t, "x_t"))
         run = self.generation_function("predict_noise", lambda _, *x: self.denoiser.noise_in(x))
-        labels = self.condition.or_unlabelled(labels, count)
+        labels = self.condition.or_unlabelled(self.condition.joined(labels, condition), count)
         return self.in_batches(run, count, 0, noisy, self._as_steps(t, count), labels)
 
     def bits_per_dim(
-        self, images: Any, labels: Any = None, *, steps: int | None = None, seed: int | None = 0
+        self,
+        images: Any,
+        labels: Any = None,
+        *,
+        condition: Any = None,
+        steps: int | None = None,
+        seed: int | None = 0,
     ) -> np.ndarray:
         """The variational bound on each image's code length, `(n,)`, in bits per value.
 
@@ -325,15 +401,20 @@ class DDPM(GenerativeModel):
         for t, weight in progress.track(terms, "Scoring", len(terms)):
             noisy = self.add_noise(images, t, seed=int(random.integers(2**32)))
             level = process.Level(math.sqrt(self.alpha_bars[t]), math.sqrt(1 - self.alpha_bars[t]))
-            epsilon = self.predict_noise(noisy, t, labels)
+            epsilon = self.predict_noise(noisy, t, labels, condition)
             estimate = process.estimate_clean("noise", epsilon, noisy, level)
             estimate = np.clip(estimate, -1, 1) if self.clip else estimate
             nats = nats + weight * bound.step_term(self.betas, t, self.variance, clean, estimate)
         return nats / math.log(2)
 
+    def examples_to_score(self, source: Source, count: int) -> tuple[Any, Any]:
+        return self.task.to_score(*super().examples_to_score(source, count), count)
+
     def figures(self, x: Any, y: Any, seed: int) -> dict[str, float]:
-        bits = self.bits_per_dim(x, y, steps=min(_SCORED_TERMS, self.timesteps), seed=seed)
-        return {"bits per dimension (estimated bound)": float(bits.mean())}
+        return self.task.figures(x, y, seed)
+
+    def preview(self, examples: Any = None) -> np.ndarray | None:
+        return self.task.preview(examples)
 
     def forward_pass(self, inputs: Any, training: bool) -> Tensor:
         return self.denoiser.noise_in(inputs)
@@ -341,18 +422,30 @@ class DDPM(GenerativeModel):
     def objective(self, batch: Batch, key: seeded.Key, training: bool) -> dict[str, Tensor]:
         return self.denoiser.loss(batch, key, training)
 
-    def _own_network_output(self, noisy: Tensor, t: Tensor, labels: Tensor, key: Any) -> Tensor:
-        inputs = [noisy, t] if labels is None else [noisy, t, labels]
-        return ops.cast(self.network(inputs, training=key is not None), "float32")
+    def _network_output(
+        self, noisy: Tensor, t: Tensor, given: Any, key: Any, context: Any
+    ) -> Tensor:
+        labels, values = self.condition.for_network(given)
+        if not self._has_unet:
+            inputs = [x for x in (noisy, t, labels, values, context) if x is not None]
+            return ops.cast(self.network(inputs, training=key is not None), "float32")
+        is_vector = values is not None and len(values.shape) == 2
+        grid = None if values is None or is_vector else resized(values, noisy.shape[1:-1])
+        x = join([part for part in (noisy, grid, context) if part is not None])
+        return self.network(x, t, labels, key, values if is_vector else None)
 
     # Checks on what users pass in.
 
+    def _require_plain(self, what: str) -> None:
+        if self.upsampling:
+            raise ValueError(f"An upsampler models only detail, so cannot {what}. Use `upsample`.")
+
     def _as_noisy(self, values: Any, name: str) -> np.ndarray:
         array = to_numpy(values)
-        if array.shape[1:] != self.image_shape or array.dtype.kind != "f":
+        if array.shape[1:] != self.space.shape or array.dtype.kind != "f":
             raise ValueError(
                 f"`{name}` is {array.dtype} of shape {array.shape}. Expected floats in [-1, 1] "
-                f"units, of shape (n, {', '.join(map(str, self.image_shape))})."
+                f"units, of shape (n, {', '.join(map(str, self.space.shape))})."
             )
         if not np.isfinite(array).all():
             raise ValueError(f"`{name}` holds NaN or infinite values. Expected finite numbers.")
@@ -364,3 +457,14 @@ class DDPM(GenerativeModel):
         if steps.shape not in ((), (1,), (count,)) or not in_range:
             raise ValueError(f"`t` must be one step or {count}, from 0 to {self.timesteps - 1}.")
         return np.broadcast_to(steps, (count,))
+
+
+def _space_for(image_shape: Any, signal_shape: Any, value_range: Any, upsampling: Any) -> Any:
+    if (image_shape is None) == (signal_shape is None):
+        raise ValueError("Pass either `image_shape` or `signal_shape`.")
+    space: Any
+    if signal_shape is None:
+        space = image_space(image_shape, (0, 255) if value_range is None else value_range)
+    else:
+        space = signal_space(signal_shape, "auto" if value_range is None else value_range)
+    return space if upsampling is None else cropped(space, upsampling)

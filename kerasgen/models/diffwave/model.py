@@ -84,7 +84,7 @@ class DiffWave(GenerativeModel):
         **kwargs: Keras's own, such as `name` and `dtype`.
     """
 
-    data_kind = "audio"
+    data_kinds = ("audio",)
 
     def __init__(
         self,

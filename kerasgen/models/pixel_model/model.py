@@ -165,7 +165,7 @@ class PixelModel(GenerativeModel):
         given the known pixels.
         """
         images = self.space.checked(images)
-        missing = self.space.checked_mask(mask, len(images))
+        missing = self.space.checked_mask(mask, images.shape)
         if self.num_classes and labels is None:
             seed = int(noise.resolve_seed(seed))
             labels = self._likely_labels(images, missing, seed, temperature)

@@ -18,7 +18,8 @@ from kerasgen.models.pixel_model.pixel_stacks import (
     RecurrentPixelStack,
     ResidualPixelStack,
 )
-from kerasgen.models.spaces.pixels import ValueRange, image_space
+from kerasgen.models.spaces.pixels import image_space
+from kerasgen.models.spaces.values import ValueRange
 
 _STACKS = {"gated": GatedPixelStack, "residual": ResidualPixelStack}
 _CELLS = ("row", "diagonal")

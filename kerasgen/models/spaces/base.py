@@ -20,7 +20,7 @@ class Space:
     Users' values run from `low` to `high`. Networks see them in "unit" scale, of about 1.
     """
 
-    kind: ClassVar[str]  # "images" or "audio", as for `data.load`.
+    kind: ClassVar[str]  # "images", "signals" or "audio", as for `data.load`.
     hub_task: ClassVar[str]  # The Hugging Face hub's name for making such data.
     dtype: ClassVar[str] = "float32"  # Of results.
     shape: tuple[int, ...]  # Of one result.
@@ -69,12 +69,17 @@ class Space:
         """The inverse of `to_unit`, for a tensor or an array."""
         raise NotImplementedError
 
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """What results are clipped to."""
+        return self.low, self.high
+
     def results(self, unit: Tensor) -> np.ndarray:
         return self.finished(self.from_unit(to_numpy(unit)))
 
     def finished(self, values: Tensor) -> np.ndarray:
         """Values in users' units as results: finite, within range, and of `dtype`."""
-        values = require_finite(to_numpy(values)).clip(np.float32(self.low), np.float32(self.high))
+        values = require_finite(to_numpy(values)).clip(*map(np.float32, self.limits))
         return (values if self.dtype == "float32" else np.round(values)).astype(self.dtype)
 
     def agree(self, made: np.ndarray, expected: np.ndarray) -> bool:
@@ -104,7 +109,7 @@ class Space:
         else:
             with atomic(path) as folder:
                 for i in range(len(results)):
-                    self.write_joined(folder / f"{i:05}{self.suffix}", results[i : i + 1])
+                    self.write(folder / f"{i:05}{self.suffix}", results[i : i + 1])
 
     @property
     def suffix(self) -> str:

@@ -15,7 +15,8 @@ from kerasgen.layers.code_metrics import CodePerplexity, CodeUsage
 from kerasgen.metrics.fidelity import codebook_usage, psnr
 from kerasgen.models.base import AVERAGE_DECAY, Batch
 from kerasgen.models.pixel_model.variants import PixelCNN
-from kerasgen.models.spaces.pixels import ValueRange, image_space
+from kerasgen.models.spaces.pixels import image_space
+from kerasgen.models.spaces.values import ValueRange
 from kerasgen.models.two_stage import TwoStageModel
 from kerasgen.models.vqvae.autoencoder import Autoencoder
 
@@ -189,7 +190,7 @@ class VQVAE(TwoStageModel):
         """
         self.require_prior()
         images, step = self.space.checked(images), self.downsampling
-        missing = self.space.checked_mask(mask, len(images))
+        missing = self.space.checked_mask(mask, images.shape)
         codes = self.encode(_spread_into(missing, images, np.mean(self.value_range, axis=0)))
         touched = missing[..., 0]
         for axis in (1, 2):

@@ -27,7 +27,7 @@ _LOCAL_WIDTH = 16
 class ClipNetwork(Module):
     """Maps noisy clips, `(batch, length)`, their steps and labels to what its process predicts.
 
-    Label `num_classes` means none. There is no dropout, so the `key` goes unused.
+    Label `num_classes` means none. It has no dropout and no context.
     """
 
     process: Process  # It ends in real noise.
@@ -36,7 +36,7 @@ class ClipNetwork(Module):
     batch_size: int
     loss_names = ("denoiser_loss",)
 
-    def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None, key: Any = None) -> Tensor:
+    def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None, *unused: Any) -> Tensor:
         raise NotImplementedError
 
 
@@ -59,7 +59,7 @@ class PaperClipNetwork(ClipNetwork):
         )
         self.reach = self.stack.reach
 
-    def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None, key: Any = None) -> Tensor:
+    def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None, *unused: Any) -> Tensor:
         local = None if self.labels is None else self.labels(labels)[:, None]
         return self.stack(noisy, silu(self.step(t)), [local] * len(self.stack.blocks))
 
@@ -110,7 +110,7 @@ class FastClipNetwork(ClipNetwork):
     def hop_for(sample_rate: int) -> int:
         return max(2 ** round(math.log2(sample_rate * _FRAME_SECONDS)), _FOLD)
 
-    def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None, key: Any = None) -> Tensor:
+    def call(self, noisy: Tensor, t: Tensor, labels: Tensor = None, *unused: Any) -> Tensor:
         stft, length = self.stft, noisy.shape[1]
         step = self.step(t)
         step = silu(step if self.labels is None else step + self.labels(labels))
