@@ -118,6 +118,28 @@ def test_six_channels_of_floats_train_score_and_sample_to_npy_and_tiff():
     assert 265 <= np.load("all.npy")[..., 0].min() < 295
 
 
+def test_pairs_upsampling_and_signals_each_train_and_generate():
+    brief = ("--steps", 1, "--set", "widths=[8]", "--set", "timesteps=3")
+    for i, image in enumerate(tiny.IMAGES[:3]):
+        images.write(f"targets/{i}.png", image)
+        images.write(f"inputs/{i}.png", image[..., :1])
+    run("train", "ddpm", "targets", "--given", "inputs", "-o", "paired", *brief)
+    run("sample", "paired", "--given", "inputs/1.png", "-o", "made.npy", "--seed", 0)
+    expected = zoo.load("paired").sample(condition=tiny.IMAGES[1, ..., :1], seed=0)
+    np.testing.assert_array_equal(np.load("made.npy"), expected)
+    assert "--given" in run("sample", "paired", "-o", "made.png", fails=True)
+    assert "examples" in run("evaluate", "paired", "targets", "--given", "inputs")
+
+    run("train", "ddpm", "targets", "--upsample", 3, "-o", "enlarger", *brief)
+    run("upsample", "enlarger", "targets/0.png", "-o", "large.png")
+    assert images.shape_of("large.png") == (15, 18, 3)
+
+    np.savetxt("series.csv", tiny.FIELDS.reshape(-1, 3), delimiter=",")
+    run("train", "ddpm", "series.csv", "--length", 12, "-o", "series", *brief)
+    run("sample", "series", "-n", 2, "-o", "made.npy")
+    assert np.load("made.npy").shape == (2, 12, 3)
+
+
 def test_messages_speak_to_users_of_the_command(monkeypatch):
     images.write("photos/a.png", tiny.IMAGES[0])
     inpaint = ("inpaint", "pixelcnn_mnist", "photos/a.png", "photos/a.png", "-o", "b.png")

@@ -151,6 +151,22 @@ def test_the_ddpm_sampler_exports_to_onnx_from_another_backend(tmp_path):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.parametrize("name", ["ddpm_given", "ddpm_signals", "ddpm_upsampling"])
+def test_a_condition_is_an_input_of_both_exports(tmp_path, name):
+    import tensorflow as tf
+
+    model = zoo.load(FIXTURES / name)
+    inputs = {"condition": tiny.conditions(model)[:3].astype(model.condition.space.dtype)}
+    inputs |= {"labels": np.int32([2, 0, 1])} if model.num_classes else {}
+    expected = model.sample(**inputs, seed=5, steps=2)
+    saved = tf.saved_model.load(*model.export(tmp_path / "saved", steps=2))
+    made = saved.signatures["serving_default"](count=3, seed=5, **inputs)[model.space.kind]
+    tiny.assert_same_samples(model, made.numpy(), expected)
+    run = onnx(*model.export(tmp_path / "model.onnx", "onnx", steps=2))
+    tiny.assert_same_samples(model, run(count=3, seed=5, **inputs), expected)
+
+
+@pytest.mark.tensorflow
 def test_the_vqvaes_two_halves_export_to_onnx(tmp_path):
     model = zoo.load(FIXTURES / "vqvae")
     encode, decode = map(onnx, model.export(tmp_path / "vq.onnx", "onnx"))

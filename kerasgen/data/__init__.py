@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kerasgen.data.arrays import array_file, from_arrays
+from kerasgen.data.arrays import array_file, from_arrays, is_file_of_signals
 from kerasgen.data.folders import audio_folder, image_folder
 from kerasgen.data.source import Source
 from kerasgen.data.tensorflow_datasets import tfds
@@ -50,11 +50,10 @@ def load(
     )
 
 
-def is_one_series(data: Any) -> bool:
-    """Whether `data` is a table, which cannot be images."""
+def holds_signals(data: Any) -> bool:
+    """Whether `data`, as for `load`, cannot be images: one series, or an array named "signals"."""
+    if isinstance(data, Source):
+        return data.kind == "signals"
     if not isinstance(data, str | os.PathLike):
-        return (
-            len(getattr(data, "shape", "any")) in (1, 2) or getattr(data, "kind", "") == "signals"
-        )
-    suffix = Path(data).suffix.lower()
-    return suffix == ".csv" or (suffix == ".npy" and len(array_file(data, "conditions").form) == 1)
+        return getattr(data, "ndim", None) in (1, 2)
+    return Path(data).suffix.lower() in _ARRAY_FILES and is_file_of_signals(data)

@@ -101,14 +101,7 @@ def array_file(path: PathLike, kind: str = "images", split: str = "train") -> So
     Other known names are `x`, `images`, `signals`, `audio`, `y`, `labels`, `condition` and
     `sample_rate`. A `.csv` file holds one series.
     """
-    try:
-        arrays = _mapped(Path(path))
-    except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        if Path(path).suffix.lower() == ".csv":
-            raise
-        raise ValueError(
-            f"Cannot read {path} ({error}). Save plain arrays with `np.save` or `np.savez`."
-        ) from None
+    arrays = _arrays_in(Path(path))
     rate = int(arrays.pop("sample_rate")) if "sample_rate" in arrays else None
     names, part = list(arrays), None
     parts = {word for name in names for word in name.split("_") if splits.split_named(word)}
@@ -129,9 +122,25 @@ def array_file(path: PathLike, kind: str = "images", split: str = "train") -> So
     return dataclasses.replace(source, split=part)
 
 
-def _mapped(path: Path) -> dict[str, np.ndarray]:
+def is_file_of_signals(path: PathLike) -> bool:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return any("signals" in name.lower() for name in archive.namelist())
+    return _arrays_in(Path(path))["x"].ndim in (1, 2)
+
+
+def _arrays_in(path: Path) -> dict[str, np.ndarray]:
     if path.suffix.lower() == ".csv":
         return {"x": tables.read_series(path)}
+    try:
+        return _mapped(path)
+    except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(
+            f"Cannot read {path} ({error}). Save plain arrays with `np.save` or `np.savez`."
+        ) from None
+
+
+def _mapped(path: Path) -> dict[str, np.ndarray]:
     if path.suffix.lower() == ".npy":
         return {"x": np.lib.format.open_memmap(path, "r")}
     with (

@@ -1,6 +1,7 @@
 """CSV files of measurements: a row per moment, and a column per channel."""
 
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ def read_series(path: PathLike) -> np.ndarray:
     """
     import pandas
 
-    text = Path(path).read_text("utf-8-sig", "replace").strip("\n")
+    raw = Path(path).read_bytes()
+    text = "\n".join(raw.decode(json.detect_encoding(raw), "replace").splitlines()).strip("\n")
     separator = next((mark for mark in ";\t" if mark in text.partition("\n")[0]), ",")
     try:
         options = {"header": None, "dtype": str, "skip_blank_lines": False}

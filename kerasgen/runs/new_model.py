@@ -27,9 +27,8 @@ def for_data(
     kind = GenerativeModel if family is None and preset else families.find(family or "")
     start = None if preset is None else zoo.load(preset, family=kind)
     kind = kind if start is None else type(start)
-    is_series = "signal_shape" in config or len(size or "no") == 1 or sources.is_one_series(data)
-    usual = "signals" if is_series and "signals" in kind.data_kinds else kind.data_kinds[0]
-    source = sources.load(data, usual if start is None else start.space.kind, given=given)
+    data_kind = start.space.kind if start else _kind_of(data, kind, size, config)
+    source = sources.load(data, data_kind, given=given)
     keras.utils.set_random_seed(config.get("seed", 0) % 2**32)
     if size is not None:
         if source.kind == "audio" or len(size) != len(source.form) - 1:
@@ -51,6 +50,14 @@ def for_data(
     is_known = set(defaults.get("class_names") or [None]) <= set(start.class_names or ())
     classes = {name: x for name, x in defaults.items() if name == "class_names" and not is_known}
     return rebuilt(start, classes | config), source
+
+
+def _kind_of(data: Any, family: Family, size: Sequence[int] | None, config: dict[str, Any]) -> str:
+    """An array of rank 3 may be signals or grey images. It is signals if their length is given."""
+    has_length = "signal_shape" in config or (size is not None and len(size) == 1)
+    if "signals" in family.data_kinds and (has_length or sources.holds_signals(data)):
+        return "signals"
+    return family.data_kinds[0]
 
 
 def in_units_of(source: Source, model: GenerativeModel, config: dict[str, Any]) -> GenerativeModel:

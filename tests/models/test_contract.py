@@ -14,7 +14,13 @@ from kerasgen import zoo
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
-@pytest.fixture(scope="module", params=tiny.CASES)
+# Each shares most of its code with "ddpm_signals", and the exports run them on TensorFlow.
+_VARIATIONS = dict.fromkeys(("ddpm_given", "ddpm_upsampling"), pytest.mark.slow_on_tensorflow)
+
+
+@pytest.fixture(
+    scope="module", params=[pytest.param(n, marks=_VARIATIONS.get(n, ())) for n in tiny.CASES]
+)
 def name(request):
     return request.param
 

@@ -1,5 +1,6 @@
 """The task of a DDPM of signals."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from kerasgen.models.ddpm.synthesis import Synthesis
 from kerasgen.models.denoiser import Example
 from kerasgen.networks.unet import UNetConfig
 
-_MOST_LEVELS = 5
+_MOST_LEVELS = 4
 _SCORED_DRAWS = 19  # The least and the greatest of n enclose another (n - 1) / (n + 1) of the time.
 
 
@@ -31,7 +32,9 @@ class Imputation(Synthesis):
 
     @property
     def usual_unet(self) -> UNetConfig:
-        return UNetConfig(super().usual_unet.widths[:_MOST_LEVELS])
+        levels = min(len(super().usual_unet.widths), _MOST_LEVELS)
+        width = max(32, 8 * math.ceil(self.model.space.shape[1] / 4))  # Two per channel, or more.
+        return UNetConfig((width,) * levels)
 
     @property
     def context_channels(self) -> int:
