@@ -57,7 +57,9 @@ def main() -> None:
     args = parser.parse_args()
     print("| Data | Condition | Error of the mean, RMS | Worst | Spread |\n|---|---|---|---|---|")
     for argument, on_grid in itertools.product(GRIDS, (False, True)):
-        figures = "{:.2f} | {:.2f} | {:.2f} to {:.2f}".format(*errors(argument, on_grid, args.steps))
+        figures = "{:.2f} | {:.2f} | {:.2f} to {:.2f}".format(
+            *errors(argument, on_grid, args.steps)
+        )
         print(f"| `{argument}` | {'Array' if on_grid else 'Vector'} | {figures} |", flush=True)
 
 

@@ -1,11 +1,10 @@
 """Folders, array files and TensorFlow Datasets, as data for `fit`, `train` and `evaluate`."""
 
-import dataclasses
 import os
 from pathlib import Path
 from typing import Any
 
-from kerasgen.data.arrays import array_file, from_arrays, is_file_of_signals
+from kerasgen.data.arrays import array_file, conditions_in, from_arrays, is_file_of_signals
 from kerasgen.data.folders import audio_folder, image_folder
 from kerasgen.data.source import Source
 from kerasgen.data.tensorflow_datasets import tfds
@@ -27,27 +26,22 @@ def load(
         split: The part to take, where the data has "train" and "test" parts.
         given: The conditions: a folder for a folder of pictures, and otherwise an array or `.npy`.
     """
-    is_path = isinstance(data, str | os.PathLike)
-    if is_path and Path(data).is_dir() and kind == "images":
-        return image_folder(data, split=split, given=given)
     if isinstance(data, Source):
         source = data
-    elif not is_path:
-        source = from_arrays(kind, *(data if isinstance(data, tuple) else (data,)))
+    elif not isinstance(data, str | os.PathLike):
+        parts = data if isinstance(data, tuple) else (data,)
+        return from_arrays(kind, *parts, condition=conditions_in(given))  # type: ignore[misc]
     elif os.fspath(data).startswith("tfds:"):
         source = tfds(os.fspath(data).removeprefix("tfds:"), split)
     elif Path(data).suffix.lower() in _ARRAY_FILES or kind == "signals":
-        source = array_file(data, kind, split)
-    else:
-        source = (image_folder if kind == "images" else audio_folder)(data, split=split)
-    if given is None:
-        return source
-    if isinstance(data, Source) or (is_path and Path(data).suffix.lower() not in _ARRAY_FILES):
+        return array_file(data, kind, split, conditions_in(given))
+    elif kind == "audio":
+        source = audio_folder(data, split=split)
+    elif given is None or (isinstance(given, str | os.PathLike) and Path(given).is_dir()):
+        return image_folder(data, split=split, given=given)
+    if given is not None:
         raise ValueError("`given` pairs arrays with arrays, or folders of pictures by file name.")
-    condition = load(given, "conditions")  # Arrays of one length are shuffled alike.
-    return dataclasses.replace(
-        source, condition=condition, digest=lambda: source.digest() + condition.digest()
-    )
+    return source
 
 
 def holds_signals(data: Any) -> bool:

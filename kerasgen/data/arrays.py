@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -95,11 +96,13 @@ def _has_channels_last(batch: np.ndarray) -> bool:
     return last <= 4 or first >= last or (first > 4 and second != last)
 
 
-def array_file(path: PathLike, kind: str = "images", split: str = "train") -> Source:
+def array_file(
+    path: PathLike, kind: str = "images", split: str = "train", given: Any = None
+) -> Source:
     """A `.npy` array, or a `.npz` of data and labels, such as `x_train` and `y_train`.
 
     Other known names are `x`, `images`, `signals`, `audio`, `y`, `labels`, `condition` and
-    `sample_rate`. A `.csv` file holds one series.
+    `sample_rate`. A `.csv` file holds one series. `given` is an array in place of `condition`.
     """
     arrays = _arrays_in(Path(path))
     rate = int(arrays.pop("sample_rate")) if "sample_rate" in arrays else None
@@ -118,8 +121,17 @@ def array_file(path: PathLike, kind: str = "images", split: str = "train") -> So
     if data is None and len(arrays) != 1:
         raise ValueError(f"{path} holds {names}. Name the data `x`, and any labels `y`.")
     data = next(iter(arrays.values())) if data is None else data
-    source = from_arrays(kind, data, labels, rate, condition)
+    source = from_arrays(kind, data, labels, rate, condition if given is None else given)
     return dataclasses.replace(source, split=part)
+
+
+def conditions_in(given: Any) -> Any:
+    """`given` itself, or the array in the file that it names."""
+    if not isinstance(given, str | os.PathLike):
+        return given
+    if Path(given).suffix.lower() != ".npy":
+        raise ValueError(f"{given} is no .npy file. Arrays take their conditions from one.")
+    return _arrays_in(Path(given))["x"]
 
 
 def is_file_of_signals(path: PathLike) -> bool:
@@ -132,6 +144,8 @@ def is_file_of_signals(path: PathLike) -> bool:
 def _arrays_in(path: Path) -> dict[str, np.ndarray]:
     if path.suffix.lower() == ".csv":
         return {"x": tables.read_series(path)}
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Expected a .npy, .npz or .csv file.")
     try:
         return _mapped(path)
     except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:

@@ -361,7 +361,7 @@ class GenerativeModel(internals.Model):
             size = next(size for size in self.batch_sizes if size >= real)
             key = noise.Key(base_seed, np.arange(start, start + size, dtype=np.int32))
             part = functools.partial(_padded, rows=slice(start, start + real), size=size)
-            rows = optree.tree_map(part, arrays)
+            rows: Any = optree.tree_map(part, arrays)  # type: ignore[arg-type]
             results.append(require_finite(to_numpy(function(key, *rows))[:real]))
         return np.concatenate(results)
 

@@ -112,10 +112,9 @@ class Denoiser:
         t = t + ops.zeros(ops.shape(noisy)[:1])
         if scale is None:
             return self.network(noisy, t, labels, None, context)
-        given, blank = (
-            (noisy, t, x, None, context) for x in (labels, self.model.condition.blank(labels))
-        )
-        both = optree.tree_map(lambda *pair: ops.concatenate(pair), given, blank)
+        blank = self.model.condition.blank(labels)
+        halves: list[Any] = [(noisy, t, given, None, context) for given in (labels, blank)]
+        both = optree.tree_map(lambda *pair: ops.concatenate(pair), *halves)
         labelled, unlabelled = ops.split(self.network(*both), 2)
         return unlabelled + scale * (labelled - unlabelled)
 

@@ -16,13 +16,13 @@ SMALL = {"widths": (8,), "timesteps": 50}
 def test_samples_follow_a_known_conditional_law_in_far_apart_units(shape):
     random, centre, spread = np.random.default_rng(0), np.array([280, 0]), np.array([8, 0.004])
     shift = random.uniform(-2, 2, (4096, 1, 1))
-    x = centre + spread * (shift + random.normal(size=(4096, 4, 2)))
+    x = centre + spread * (shift + random.normal(size=(4096, 16, 2)))
     given = 1000 + 25 * shift.reshape(-1, *[1] * len(shape)) + np.zeros(shape)
     model = kerasgen.DDPM(
-        signal_shape=(4, 2), condition_shape=shape, widths=(16,), middle_attention=False
+        signal_shape=(16, 2), condition_shape=shape, widths=(16,), middle_attention=False
     )
     model.compile()
-    model.fit(x, condition=given, batch_size=128, epochs=99, callbacks=[Budget(0.01, 300)])
+    model.fit(x, condition=given, batch_size=64, epochs=9, callbacks=[Budget(0.02, 300)])
     made = (model.sample(256, condition=np.full(shape, 1025), seed=0) - centre) / spread
     np.testing.assert_allclose(made.mean(axis=(0, 1)), 1, atol=0.2)
     np.testing.assert_allclose(made.std(axis=(0, 1)), 1, atol=0.2)
@@ -65,6 +65,7 @@ def test_a_missing_spare_or_misshapen_condition_is_refused():
         (lambda: model.fit(*examples), "needs a `condition`"),
         (lambda: model.fit(iter([misnamed])), "needs a 'condition'"),
         (lambda: model.fit(*examples, condition=given[:5]), "5 conditions for 8"),
+        (lambda: metrics.evaluate(model, examples, 2, given=given[:5]), "but 5 conditions"),
         (lambda: model.sample(2), "needs a `condition`"),
         (lambda: model.sample(condition=given[..., 0]), "channels last"),
         (lambda: model.sample(condition=given * 100), "condition_range"),

@@ -28,7 +28,9 @@ def test_resampling_is_pillows_bicubic(old, new):
 
 @given(sides, st.integers(2, 8))
 def test_shrinking_undoes_faithful_enlarging(side, factor):
-    there_and_back = resampling.faithful(side, side * factor) @ resampling.cubic(side * factor, side)
+    there_and_back = resampling.faithful(side, side * factor) @ resampling.cubic(
+        side * factor, side
+    )
     np.testing.assert_allclose(there_and_back, np.eye(side), atol=1e-5)
 
 

@@ -68,6 +68,7 @@ def test_a_range_that_is_none_is_refused(value_range):
 
 
 def test_a_stored_model_with_a_range_per_channel_gives_the_same_samples():
-    made = keras.saving.load_model(FIXTURES / "ddpm_fields.keras").sample(4, seed=0)
+    model = keras.saving.load_model(FIXTURES / "ddpm_fields.keras")
+    made = model.sample(4, seed=0, steps=12, spacing="trailing")
     with np.load(FIXTURES / "expected.npz") as expected:
         assert np.all(np.abs(made - expected["ddpm_fields"]) < (HIGH - LOW) / 255)

@@ -66,7 +66,8 @@ class GivenArrays(Condition):
         values = self._values_of(given)
         return 1 if np.shape(values) == self.space.shape else len(values)
 
-    or_unlabelled = checked
+    def or_unlabelled(self, labels: Any, count: int) -> Any:
+        return self.checked(labels, count)
 
     def required(self, given: Any, count: int) -> Any:
         self._values_of(given)

@@ -82,14 +82,15 @@ def filled(
     lack = [(0, 0), *((0, max(b - a, 0)) for a, b in zip(size, tile, strict=True)), (0, 0)]
     values = np.pad(values, lack, "edge")
     missing = np.pad(missing, lack, constant_values=True)
-    left = missing.any(axis=(0, -1))
+    left: Any = missing.any(axis=(0, -1))
     for number in itertools.count():
-        if not left[(first := np.unravel_index(left.argmax(), left.shape))]:
+        first = np.unravel_index(int(left.argmax()), left.shape)
+        if not left[first]:
             break
         near = left[tuple(slice(a, a + side) for a, side in zip(first, tile, strict=True))]
         window, inner = [], []
         for axis, (place, side, whole) in enumerate(zip(first, tile, left.shape, strict=True)):
-            is_hole = near.swapaxes(0, axis).reshape(near.shape[axis], -1).any(axis=1)
+            is_hole: Any = near.swapaxes(0, axis).reshape(near.shape[axis], -1).any(axis=1)
             extent = int(np.argmin([*is_hole, False]))
             start = int(np.clip(place - max((side - extent) // 2, side // 4), 0, whole - side))
             window.append(slice(start, start + side))

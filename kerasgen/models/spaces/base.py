@@ -79,7 +79,8 @@ class Space:
 
     def finished(self, values: Tensor) -> np.ndarray:
         """Values in users' units as results: finite, within range, and of `dtype`."""
-        values = require_finite(to_numpy(values)).clip(*map(np.float32, self.limits))
+        low, high = map(np.float32, self.limits)
+        values = require_finite(to_numpy(values)).clip(low, high)
         return (values if self.dtype == "float32" else np.round(values)).astype(self.dtype)
 
     def agree(self, made: np.ndarray, expected: np.ndarray) -> bool:

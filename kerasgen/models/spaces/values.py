@@ -68,7 +68,9 @@ class Values(Space):
             return self
         found = np.array([self._extremes(x) for batch in batches for x in self.arrays_in(batch)])
         low, high = np.fmin.reduce(found[:, 0]), np.fmax.reduce(found[:, 1])
-        if np.isnan(low).any() or np.all(low == high):
+        for channel in np.flatnonzero(np.isnan(low))[:1]:
+            raise ValueError(f"Channel {channel} of the {self.kind} is all NaN. Leave it out.")
+        if np.all(low == high):
             raise ValueError(f"The {self.kind} hold {_text(low)} alone, so they have no range.")
         return dataclasses.replace(self, low=tuple(low.tolist()), high=tuple(high.tolist()))
 
@@ -110,7 +112,11 @@ class Values(Space):
 
     def batch_of_any_size(self, x: Any) -> tuple[np.ndarray, bool]:
         """`x` with a batch axis and a channel axis, and whether it was a single example."""
-        return self.shaped(x, (*np.shape(x)[1 : len(self.shape)], self.shape[-1])), False
+        shape, channels = tuple(np.shape(x)), self.shape[-1]
+        fits = len(shape) >= len(self.shape) and (shape[len(self.shape) :] or (1,)) == (channels,)
+        return self.shaped(
+            x, (*shape[1 : len(self.shape)], channels) if fits else self.shape
+        ), False
 
     def checked_at_any_size(self, x: Any) -> np.ndarray:
         values = self.batch_of_any_size(x)[0]
