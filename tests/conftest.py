@@ -26,9 +26,17 @@ def pytest_collection_modifyitems(config, items):
     backend = keras.backend.backend()
     markers = {"torch": "once", "tensorflow": "tensorflow", "jax": "jax"}
     elsewhere = {marker for name, marker in markers.items() if name != backend}
-    if backend == "tensorflow" and not config.getoption("thorough"):
+    is_brief = backend != "torch" and not config.getoption("thorough")
+    if is_brief and backend == "tensorflow":
         elsewhere.add("slow_on_tensorflow")
-    dropped = [item for item in items if any(map(item.get_closest_marker, elsewhere))]
+
+    def is_dropped(item):
+        slow = is_brief and item.get_closest_marker("slow_to_compile")
+        if slow and not any(item.name.endswith(f"[{case}]") for case in slow.args):
+            return True
+        return any(map(item.get_closest_marker, elsewhere))
+
+    dropped = list(filter(is_dropped, items))
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
 

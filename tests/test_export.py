@@ -81,7 +81,7 @@ def test_the_papers_vocoder_exports_with_its_settings(tmp_path):
         ("ddpm", {"sampler": "ddpm", "steps": 5}),
         ("diffwave_labels", {"steps": 4}),
         ("pixelcnn", {"temperature": 0.8}),
-        ("pixelrnn", {}),
+        pytest.param("pixelrnn", {}, marks=pytest.mark.slow_on_tensorflow),
         pytest.param("multiscale", {}, marks=pytest.mark.slow_on_tensorflow),
         ("vqvae", {}),
     ],
@@ -197,18 +197,13 @@ def test_a_saved_model_never_takes_another_formats_name(tmp_path, name):
 def test_a_model_in_its_own_units_exports_floats_and_is_checked_without_tf32(tmp_path, monkeypatch):
     import tensorflow as tf
 
-    from kerasgen.export import endpoints
-
-    is_on, seen, check = (
-        tf.config.experimental.tensor_float_32_execution_enabled,
-        [],
-        endpoints.mostly_equal,
-    )
+    is_on, seen = tf.config.experimental.tensor_float_32_execution_enabled, []
+    run = onnxruntime.InferenceSession.run
     monkeypatch.setattr(
-        endpoints, "mostly_equal", lambda *given: seen.append(is_on()) or check(*given)
+        onnxruntime.InferenceSession, "run", lambda *given: seen.append(is_on()) or run(*given)
     )
     model = zoo.load(FIXTURES / "vqvae", value_range=([250, -1, -1000], [300, 1, 2000]))
     encode, decode = map(onnx, model.export(tmp_path / "vq.onnx", "onnx"))
+    assert seen == [False, False] and is_on()
     np.testing.assert_array_equal(encode(images=tiny.FIELDS), codes := model.encode(tiny.FIELDS))
     np.testing.assert_allclose(decode(codes=codes), model.decode(codes), atol=0.01)
-    assert seen == [False] and is_on()

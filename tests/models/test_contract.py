@@ -14,7 +14,7 @@ from kerasgen import zoo
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
-# Each shares most of its code with "ddpm_signals", and the exports run them on TensorFlow.
+# The exports run these on TensorFlow.
 _VARIATIONS = dict.fromkeys(("ddpm_given", "ddpm_upsampling"), pytest.mark.slow_on_tensorflow)
 
 
@@ -117,6 +117,7 @@ def test_non_finite_output_raises(model):
         tiny.generate(model)
 
 
+@pytest.mark.slow_to_compile("ddpm", "vqvae")
 def test_one_file_restores_sampling_and_training(model, tmp_path):
     model.save(tmp_path / "model.keras")
     with warnings.catch_warnings():
@@ -142,13 +143,8 @@ def test_checkpoints_and_presets_load_without_a_dummy_call(model, name, tmp_path
     np.testing.assert_equal(values(loaded.network.weights), values(model.averages))
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        pytest.param(n, marks=() if n in ("ddpm", "pixelcnn") else pytest.mark.slow_on_tensorflow)
-        for n in tiny.CASES
-    ],
-)
+@pytest.mark.slow_to_compile("ddpm", "pixelcnn")
+@pytest.mark.parametrize("case", tiny.CASES)
 def test_mixed_precision_trains_with_the_default_optimiser(case):
     model = tiny.CASES[case](dtype="mixed_bfloat16")
     before = values(model.trainable_weights)
@@ -158,6 +154,7 @@ def test_mixed_precision_trains_with_the_default_optimiser(case):
     assert tiny.generate(model).std() > 0
 
 
+@pytest.mark.slow_to_compile("diffwave_fast", "ddpm", "ddpm_signals", "pixelrnn", "vqvae")
 @pytest.mark.parametrize("name", tiny.STORED)
 def test_stored_files_give_the_same_samples_on_this_backend(name):
     stored = keras.saving.load_model(FIXTURES / f"{name}.keras")

@@ -54,7 +54,7 @@ def test_the_papers_network_matches_the_diffwave_package(architecture):
     [
         pytest.param("base", {}, 20, None, marks=pytest.mark.once),
         ("large", {"channels": 8}, 150, None),
-        ("base", {"channels": 4, "num_blocks": 10}, 70, 50),
+        pytest.param("base", {"channels": 4, "num_blocks": 10}, 70, 50, marks=pytest.mark.once),
     ],
 )
 def test_tiled_sampling_matches_the_packages_untiled_sampler(
@@ -92,6 +92,7 @@ def test_an_odd_hop_trains_and_vocodes(architecture):
     assert model.vocode(SPEECH[:7], seed=0).shape == (7 * hop,)
 
 
+@pytest.mark.slow_to_compile
 def test_the_denoisers_loss_does_not_reach_the_prior():
     model = tiny.scramble(tiny.CASES["diffwave_fast"](), 0.05)
     heads = [model.network.prior.stack.head.kernel, model.network.wave_stack.head.kernel]
@@ -107,6 +108,7 @@ def test_the_denoisers_loss_does_not_reach_the_prior():
         assert [bool(gradient.any()) for gradient in found] == expected
 
 
+@pytest.mark.slow_to_compile
 def test_datasets_of_varying_length_and_silence_train():
     model = tiny.CASES["diffwave_fast"]()
     model.compile()

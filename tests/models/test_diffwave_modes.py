@@ -49,6 +49,7 @@ def test_the_papers_network_learns_the_pitch_that_a_label_asks_for():
 
 
 @pytest.mark.jax
+@pytest.mark.slow_to_compile
 def test_unconditional_samples_cover_the_pitches_of_the_data():
     model = trained(
         kerasgen.DiffWave(8000, unconditional=True, length=48, **SMALL),

@@ -11,6 +11,7 @@ from kerasgen.backend import to_numpy
 from kerasgen.models.diffwave.sampler_loss import _scales, _spectral_distance
 
 
+@pytest.mark.slow_on_tensorflow
 def test_it_trains_the_denoiser_alone_and_survives_silence_and_saving(tmp_path):
     models = []
     for weight in (0, 50):

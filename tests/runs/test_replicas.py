@@ -60,7 +60,7 @@ def tensorflow_workers():
 def test_two_replicas_stay_identical_and_match_one_device(
     tmp_path, pytestconfig, backend, launches, names
 ):
-    if backend == "tensorflow" and not pytestconfig.getoption("thorough"):
+    if backend != "torch" and not pytestconfig.getoption("thorough"):
         names = [name for name in names if name in ("ddpm", "vqvae")]
     shared = {**os.environ, "KERAS_BACKEND": backend, "PYTHONPATH": str(SCRIPT.parent.parent)}
     with (tmp_path / "log").open("w") as log:
