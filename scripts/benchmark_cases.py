@@ -139,6 +139,25 @@ def reconstruction():
         yield Job(f"{count} at once", partial(model.reconstruct, pictures(count, model)))
 
 
+def upsampling():
+    import kerasgen
+
+    model = kerasgen.DDPM((64, 64, 3), upsampling=4)
+    for height, width in ((32, 32), (375, 500)):
+        small = RANDOM.integers(256, size=(1, height, width, 3), dtype=np.uint8)
+        yield Job(f"to {4 * width} x {4 * height}", partial(model.upsample, small))
+
+
+def imputation():
+    import kerasgen
+
+    model = kerasgen.DDPM(signal_shape=(128, 3), value_range=(0, 1))
+    for count in (1, 64):
+        series = RANDOM.random((count, 128, 3))
+        series[:, -32:] = np.nan
+        yield Job(f"{count} at once", partial(model.inpaint, series))
+
+
 def untrained_base():
     import kerasgen
 
@@ -196,6 +215,8 @@ CASES = {
     "diffwave_digits": generator("diffwave_digits", (1, 16), "export"),
     "ddpm_cifar10": {"peer": peers.ddpm, **generator("ddpm_cifar10", (1, 16), "export", "command")},
     "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
+    "ddpm_upsampling": {"ours": upsampling},
+    "ddpm_imputation": {"ours": imputation},
     "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
     "pixelcnn_cifar10": generator("pixelcnn_cifar10", (1, 16)),
     "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16)),

@@ -1,6 +1,6 @@
 """Train DDPMs on Gaussian data whose conditional law is known, and compare their samples with it.
 
-python scripts/score_conditions.py [--steps 1500]
+python scripts/score_conditions.py [--steps 3000]
 """
 
 import argparse
@@ -53,7 +53,7 @@ def errors(argument: str, on_grid: bool, steps: int, samples: int = SAMPLES) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=3000)
     args = parser.parse_args()
     print("| Data | Condition | Error of the mean, RMS | Worst | Spread |\n|---|---|---|---|---|")
     for argument, on_grid in itertools.product(GRIDS, (False, True)):

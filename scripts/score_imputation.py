@@ -1,6 +1,6 @@
 """Train a DDPM on a real monthly series, and fill held-out gaps beside two plain methods.
 
-    python scripts/score_imputation.py {elnino,co2} [--split validation] [--steps 1500]
+    python scripts/score_imputation.py {elnino,co2} [--split validation] [--steps 1800]
 
 The series are statsmodels': sea temperatures of 1950 to 2010, and Mauna Loa's CO2 of 1958 to 2001.
 Of every ten stretches of 8 months, one is for testing and one for validation.
@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("series", choices=SERIES)
     parser.add_argument("--split", choices=["test", "validation"], default="test")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1800)
     args = parser.parse_args()
     truth = SERIES[args.series]()
     time = np.arange(len(truth))

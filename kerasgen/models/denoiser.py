@@ -54,7 +54,11 @@ class Formulation:
     def context(self, noisy: Tensor, labels: Any, known: Tensor, missing: Tensor) -> Tensor:
         return None
 
-    def finished(self, diffused: Tensor, labels: Any) -> Tensor:
+    def diffused(self, known: Tensor, missing: Tensor) -> Tensor:
+        """From known values in unit scale to what the reverse process should end in."""
+        return known
+
+    def finished(self, diffused: Tensor, given: Given) -> Tensor:
         """From the end of the reverse process to results in unit scale."""
         return diffused
 
@@ -132,8 +136,8 @@ class SamplingLoop:
         """`count` results. `arrays` may be the start, and then the known values and their mask."""
 
         def last_state(key: noise.Key, labels: Tensor, start: Tensor = None, *known: Tensor) -> Any:
-            states = self.states(Given(key, labels, *known), start)
-            return self.finished(deque(states, maxlen=1)[0], labels)
+            given = Given(key, labels, *known)
+            return self.finished(deque(self.states(given, start), maxlen=1)[0], given)
 
         return self.denoiser.model.generate(last_state, count, seed, labels, *arrays)
 
@@ -155,14 +159,14 @@ class SamplingLoop:
         """The last of `states`, from one loop of the backend's, for export."""
         given, first = Given(key, labels), self._begin(self.start(key))
         last = ops.fori_loop(0, len(self.plan.t), lambda i, x: self._step(i, x, given), first)
-        return self.finished(last.noisy, labels)
+        return self.finished(last.noisy, given)
 
-    def finished(self, diffused: Tensor, labels: Any) -> Tensor:
+    def finished(self, diffused: Tensor, given: Given) -> Tensor:
         formulation = self.denoiser.formulation
         if formulation.diffuses_the_data:
             return diffused
         finish = self.denoiser.model.generation_function("finish", formulation.finished)
-        return finish(diffused, labels)
+        return finish(diffused, given)
 
     def _begin(self, start: Tensor) -> SolverState:
         solver = self.reverse_step.solver
@@ -180,8 +184,9 @@ class SamplingLoop:
             fresh = noise.normal(given.key, streams.STEPS + index, shape) if adds_noise else 0
             if known is None:
                 return reverse_step(state, row, output, fresh)
+            kept = denoiser.formulation.diffused(known, given.missing)
             return reverse_step(
-                state, row, output, fresh, lambda x: ops.where(given.missing, x, known)
+                state, row, output, fresh, lambda x: ops.where(given.missing, x, kept)
             )
 
         compiled = denoiser.model.generation_function((reverse_step, adds_noise), step)

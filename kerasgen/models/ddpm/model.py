@@ -80,7 +80,7 @@ class DDPM(GenerativeModel):
         widths: The U-Net's channels at each level. By default they follow the image's size.
         blocks_per_level: Its residual blocks on the way down.
         attention_levels: Its levels, from 0, that have self-attention.
-        dropout: The rate inside its residual blocks.
+        dropout: The rate inside its residual blocks. By default none, and 0.3 for signals.
         class_names: Names that may be used in place of label numbers.
         value_range: The data's `(low, high)`, or "auto" to measure it at the first `fit`. By
             default (0, 255) for images and "auto" for signals.
@@ -115,7 +115,7 @@ class DDPM(GenerativeModel):
         widths: Sequence[int] | None = None,
         blocks_per_level: int = 1,
         attention_levels: Sequence[int] = (),
-        dropout: float = 0.0,
+        dropout: float | None = None,
         class_names: Sequence[str] | None = None,
         value_range: ValueRange | None = None,
         seed: int = 0,
@@ -156,6 +156,7 @@ class DDPM(GenerativeModel):
         self._solver = FittedSolver.from_config(solver) if solver else None
         usual = self.task.usual_unet
         shape = {"blocks_per_level": blocks_per_level, "attention_levels": tuple(attention_levels)}
+        dropout = usual.dropout if dropout is None else dropout
         self.unet_config = dataclasses.replace(
             usual, widths=tuple(widths or usual.widths), dropout=dropout, **shape, **rarer
         )
@@ -252,7 +253,8 @@ class DDPM(GenerativeModel):
             sampler: "dpm++" (DPM-Solver++), "ddim", "ddpm" (ancestral), or your own function.
                 With no setting at all, a model that has a fitted `solver` uses that.
             steps: From 1 to T. By default 50 for "ddim", 12 for "dpm++", and otherwise T. With
-                a condition, signals or a range per channel, "dpm++" takes 24 quadratic steps.
+                a condition, signals or a range per channel, "dpm++" takes 24 quadratic steps,
+                and in an upsampler 2.
             guidance_scale: The strength of labels, if not the model's own.
             spacing: "trailing", "leading", "linspace" or "quadratic". By default the model's own,
                 and "trailing" for "dpm++".
@@ -347,7 +349,7 @@ class DDPM(GenerativeModel):
         labels = self.condition.joined(labels, settings.pop("condition", None))
         given = Given(key, self.labels_or_random(key, self.labels_for(labels, 1)))
         loop = self.sampling(**settings)
-        states = (loop.finished(state, given.labels) for state in loop.states(given))
+        states = (loop.finished(state, given) for state in loop.states(given))
         return np.concatenate([self.space.results(state) for state in states])
 
     sampling = sampling_loop

@@ -21,7 +21,7 @@ class Synthesis(Formulation):
 
     model: "DDPM"
 
-    prediction, clips, verbs = "velocity", True, ("sample", "inpaint", "export")
+    prediction, verbs = "velocity", ("sample", "inpaint", "export")
 
     @property
     def usual_unet(self) -> UNetConfig:

@@ -19,7 +19,7 @@ from kerasgen.models.ddpm import tiling
 from kerasgen.models.ddpm.given_arrays import GivenArrays
 from kerasgen.models.ddpm.resampling import faithful, resized
 from kerasgen.models.ddpm.synthesis import Synthesis
-from kerasgen.models.denoiser import Example, SamplingLoop
+from kerasgen.models.denoiser import Example, Given, SamplingLoop
 from kerasgen.networks.unet import UNetConfig
 
 _DETAIL_GAIN = 8.0  # Brings what enlarging leaves out of a photograph to about unit variance.
@@ -56,7 +56,7 @@ class SmallPictures(GivenArrays):
 class Upsampling(Synthesis):
     """Only the detail that the small picture lacks is diffused, so shrinking a result undoes it."""
 
-    diffuses_the_data, prediction, clips, usual_steps = False, "clean", False, (8, "trailing")
+    diffuses_the_data, prediction, usual_steps = False, "clean", (2, "trailing")
     verbs, usage = ("sample", "upsample", "export"), "large = model.upsample(images, seed=0)"
 
     large = property(lambda self: self.model.space)
@@ -90,8 +90,8 @@ class Upsampling(Synthesis):
         detail = small - resized(resized(small, half), self.small.shape[:2])
         return self.enlarged(detail) * _DETAIL_GAIN
 
-    def finished(self, diffused: Tensor, labels: Any) -> Tensor:
-        detail, small = diffused / _DETAIL_GAIN, self.small.to_unit(labels["condition"])
+    def finished(self, diffused: Tensor, given: Given) -> Tensor:
+        detail, small = diffused / _DETAIL_GAIN, self.small.to_unit(given.labels["condition"])
         return detail + self.enlarged(small - self.shrunk(detail))
 
     def results(self, images: Any, seed: int | None, labels: Any, loop: SamplingLoop) -> np.ndarray:
