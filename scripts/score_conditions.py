@@ -38,8 +38,9 @@ def errors(argument: str, on_grid: bool, steps: int, samples: int = SAMPLES) -> 
     shape = (*(side // 2 for side in grid if on_grid), 2)
     given = conditions(random, EXAMPLES, shape)
     data = true_mean(given, grid) + SPREADS * random.normal(size=(EXAMPLES, *grid, 2))
+    network = {"widths": (16, 16), "dropout": 0}
     model = kerasgen.DDPM(
-        **{argument: (*grid, 2)}, condition_shape=shape, value_range="auto", widths=(16, 16)
+        **{argument: (*grid, 2)}, condition_shape=shape, value_range="auto", **network
     )
     model.compile()
     model.fit(data, condition=given, epochs=10**6, callbacks=[Budget(0.003, steps)], verbose=0)

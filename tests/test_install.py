@@ -9,6 +9,7 @@ import tiny
 import torch
 
 SCRIPTS = Path(__file__).parent.parent / "scripts"
+FIXTURES = Path(__file__).parent / "fixtures"
 MINIMAL = """
 import runpy, sys
 if sys.argv.pop(1) == "torch":
@@ -38,6 +39,8 @@ def test_generation_leaves_the_device_only_with_its_result(name):
     model, copied = tiny.CASES[name](), []
     if name == "vqvae":
         model.prior_state.assign(1)
+    if model.condition.has_arrays:
+        model = keras.saving.load_model(FIXTURES / f"{name}.keras")  # Its ranges are measured.
     mel = tiny.RECIPE(tiny.WAVES[0])[:8]
 
     class Watch(torch.overrides.TorchFunctionMode):
@@ -49,7 +52,7 @@ def test_generation_leaves_the_device_only_with_its_result(name):
             return function(*args, **(kwargs or {}))
 
     with Watch():
-        made = model.vocode(mel, seed=0) if "vocode" in model.verbs else model.sample(4, seed=0)
+        made = model.vocode(mel, seed=0) if "vocode" in model.verbs else tiny.generate(model, 4)
     assert all(
         len(shape) == 2 if "vocode" in model.verbs else shape == made.shape for shape in copied
     ), copied

@@ -8,26 +8,28 @@ import kerasgen
 from kerasgen import data, images, metrics, zoo
 from kerasgen.callbacks import Budget
 
-pytestmark = pytest.mark.once
+once = pytest.mark.once
 SMALL = {"widths": (8,), "timesteps": 50}
 
 
 @pytest.mark.parametrize("shape", [(1,), (2, 1)], ids=["vector", "array"])
+@pytest.mark.jax
 def test_samples_follow_a_known_conditional_law_in_far_apart_units(shape):
     random, centre, spread = np.random.default_rng(0), np.array([280, 0]), np.array([8, 0.004])
     shift = random.uniform(-2, 2, (4096, 1, 1))
     x = centre + spread * (shift + random.normal(size=(4096, 16, 2)))
     given = 1000 + 25 * shift.reshape(-1, *[1] * len(shape)) + np.zeros(shape)
     model = kerasgen.DDPM(
-        signal_shape=(16, 2), condition_shape=shape, widths=(16,), middle_attention=False
+        signal_shape=(16, 2), condition_shape=shape, widths=(16,), middle_attention=False, dropout=0
     )
     model.compile()
-    model.fit(x, condition=given, batch_size=64, epochs=9, callbacks=[Budget(0.02, 300)])
+    model.fit(x, condition=given, epochs=99, callbacks=[Budget(0.005, 2000)], verbose=0)
     made = (model.sample(256, condition=np.full(shape, 1025), seed=0) - centre) / spread
     np.testing.assert_allclose(made.mean(axis=(0, 1)), 1, atol=0.2)
     np.testing.assert_allclose(made.std(axis=(0, 1)), 1, atol=0.2)
 
 
+@once
 def test_guidance_moves_between_no_condition_and_the_condition():
     model = tiny.scramble(tiny.CASES["ddpm_given"](condition_range=(0, 255)), 0.1)
     first, second = tiny.conditions(model)[:2]
@@ -39,6 +41,7 @@ def test_guidance_moves_between_no_condition_and_the_condition():
     assert (made(first, 1) != made(second, 1)).any() and (made(first, 1) != made(first, 3)).any()
 
 
+@once
 def test_a_dataset_of_dicts_trains_as_arrays_do():
     import torch
 
@@ -55,6 +58,7 @@ def test_a_dataset_of_dicts_trains_as_arrays_do():
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+@once
 def test_a_missing_spare_or_misshapen_condition_is_refused():
     model, plain = tiny.CASES["ddpm_given"](condition_range=(0, 255)), tiny.CASES["ddpm"]()
     given, examples = tiny.conditions(model), (tiny.IMAGES, tiny.LABELS)
@@ -85,6 +89,7 @@ def pairs(tmp_path):
     return tmp_path / "targets", tmp_path / "inputs"
 
 
+@once
 def test_folders_are_paired_by_name(pairs, tmp_path):
     targets, inputs = pairs
     model = kerasgen.train("ddpm", targets, tmp_path / "run", given=inputs, steps=1, **SMALL)
@@ -95,12 +100,14 @@ def test_folders_are_paired_by_name(pairs, tmp_path):
 
 
 @pytest.mark.parametrize("lost", ["targets/2.png", "inputs/2.bmp"])
+@once
 def test_an_unpaired_file_is_named(pairs, tmp_path, lost):
     (tmp_path / lost).unlink()
     with pytest.raises(ValueError, match=r"2\.\w+ has no partner"):
         data.image_folder(pairs[0], given=pairs[1])
 
 
+@once
 def test_an_npz_keeps_each_condition_with_its_example(tmp_path):
     np.savez(tmp_path / "data.npz", x=tiny.FIELDS, condition=tiny.FIELDS[:, 0, 0])
     model = kerasgen.train("ddpm", tmp_path / "data.npz", tmp_path / "run", steps=1, **SMALL)

@@ -23,8 +23,8 @@ class Imputation(Synthesis):
     """The network sees the known values, as in CSDI (Tashiro et al. 2021).
 
     Training hides a random part, and the loss counts what was hidden and is not NaN. What is
-    diffused is each value less the mean of the known ones, so that a pattern is learned once for all
-    levels of a drifting series.
+    diffused is each value less the mean of the known ones, so that a pattern is learned once for
+    all levels of a drifting series.
     """
 
     diffuses_the_data, usual_steps = False, (24, "quadratic")

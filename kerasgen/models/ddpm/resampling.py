@@ -1,6 +1,7 @@
 """Cubic resampling as matrix products, which every backend and export computes alike."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -31,7 +32,9 @@ def resized(
 ) -> Tensor:
     """`(batch, *grid, channels)` on a grid of another `size`."""
     for axis, new in enumerate(size, 1):
-        if x.shape[axis] != new:
-            moved = ops.matmul(ops.swapaxes(x, axis, -1), weights(x.shape[axis], new))
-            x = ops.swapaxes(moved, axis, -1)
+        before, old, after = x.shape[1:axis], x.shape[axis], x.shape[axis + 1 :]
+        if old != new:  # Without transposes, which the ONNX converter folds wrongly here.
+            columns = ops.reshape(x, (-1, old, math.prod(after)))
+            moved = ops.matmul(np.ascontiguousarray(weights(old, new).T[None]), columns)
+            x = ops.reshape(moved, (-1, *before, new, *after))
     return x
