@@ -10,7 +10,7 @@ pins=$(python -c "
 import tomllib
 print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'])" | sed 's/>=/==/g')
 # shellcheck disable=SC2086
-pip install --quiet --no-deps --no-compile --target "$lowest" $pins
+pip install --quiet --no-deps --no-compile --target "$lowest" $pins pytz  # Only pandas 2 needs pytz.
 export PYTHONPATH=$lowest KERAS_BACKEND=torch OMP_NUM_THREADS=1
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1  # The newer versions register plugins that these lack.
 pytest --quiet -p no:cacheprovider \

@@ -113,5 +113,20 @@ def serving(monkeypatch, cache):
         for module in (constants, file_download):  # Older versions keep a copy in the second.
             monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(api, "endpoint", hub.url)
-        yield hub
-        hub.shutdown()
+        try:
+            yield hub
+        finally:
+            _forget_connections()
+            hub.shutdown()
+
+
+def go_offline(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    _forget_connections()
+
+
+def _forget_connections():
+    """Before version 1, the client reads HF_HUB_OFFLINE only when it first connects."""
+    from huggingface_hub import utils
+
+    getattr(utils, "reset_sessions", lambda: None)()
