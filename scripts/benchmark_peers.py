@@ -37,7 +37,7 @@ def base():
 def vocos():
     import vocoder_peers
 
-    yield from vocoder_jobs(vocoder_peers.vocos())
+    yield from vocoder_jobs(vocoder_peers.vocos(device()))
 
 
 def hifigan():
@@ -73,6 +73,17 @@ def unet():
     return diffusers.UNet2DModel.from_pretrained(CIFAR).to(device())
 
 
+def untrained_unet():
+    import diffusers
+
+    return diffusers.UNet2DModel(
+        block_out_channels=(128, 256, 256, 256),
+        down_block_types=("DownBlock2D", "AttnDownBlock2D", "DownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "UpBlock2D", "AttnUpBlock2D", "UpBlock2D"),
+        attention_head_dim=None,
+    ).to(device())
+
+
 def denoised(network, noise, name, spacing, steps, **options):
     """Channels-last images in [-1, 1] units, from channels-last noise."""
     import diffusers
@@ -96,10 +107,10 @@ def ddpm():
         yield Job(f"{count} at once", partial(denoised, network, noise, SCHEDULER, SPACING, STEPS))
 
 
-def ddpm_training():
+def ddpm_training(make=unet, batches=(1, 8)):
     import torch
 
-    network = unet().train()
+    network = make().train()
     optimizer = torch.optim.Adam(network.parameters(), 2e-4)
 
     def loss(size):
@@ -107,7 +118,7 @@ def ddpm_training():
             noise = torch.randn(size, 3, 32, 32)
             return (network(noise, torch.randint(1000, (size,))).sample - noise).square().mean()
 
-    for size in (1, 8):
+    for size in batches:
         yield Job(f"batch {size}", partial(step, optimizer, partial(loss, size)))
 
 

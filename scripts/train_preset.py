@@ -105,7 +105,8 @@ def main() -> None:
             model = model_for(recipe, number, model)
             loader = LOADERS[stage.get("data", recipe["data"])]
             data = [loader(args.data, split) for split in ("train", "validation")]
-            minutes = deadline and (deadline - time.monotonic()) / 60 / (len(stages) - number)
+            share = stage["steps"] / sum(later["steps"] for later in stages[number:])
+            minutes = deadline and (deadline - time.monotonic()) / 60 * share
             train(model, stage, data, folder, minutes)
         model = zoo.load(folder / "preset")
         stages[number] = json.loads((folder / "stage.json").read_text())

@@ -1,6 +1,5 @@
-"""The audio behind the vocoder presets. It needs ffmpeg and the Debian packages named below."""
+"""The audio behind the vocoder presets. It needs `pip install G722` and these Debian packages."""
 
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,22 +37,26 @@ def instruments(split: str, rate: int) -> Clips:
     return [audio.read(p, rate) for p in paths if (p in held_out) == (split != "train")]
 
 
-def _prompts(rate: int) -> Clips:
+def prompt_paths() -> list[Path]:
     """Asterisk's prompts of 3 to 10 seconds, in five languages."""
-    decode, clips = ["-ar", str(rate), "-f", "f32le", "-"], []
+    paths = []
     for voice in sorted(path for path in ASTERISK.glob("*_*_*") if not path.is_symlink()):
-        paths = [p for p in sorted(voice.glob("*.g722")) if 24_000 < p.stat().st_size < 80_000]
-        for path in paths[:PROMPTS_PER_VOICE]:
-            samples = subprocess.check_output(["ffmpeg", "-v", "error", "-i", path, *decode])
-            clips.append(np.frombuffer(samples, "<f4"))
-    return clips
+        fitting = [p for p in sorted(voice.glob("*.g722")) if 24_000 < p.stat().st_size < 80_000]
+        paths += fitting[:PROMPTS_PER_VOICE]
+    return paths
 
 
-def _counting_men(root: Path, rate: int) -> Clips:
-    """The training takes of the Free Spoken Digit Dataset, each from zero to nine."""
-    speakers = [path.stem.split("_")[1] for path in sorted(root.glob("fsdd/0_*_0.wav"))]
+def _prompt(path: Path, rate: int) -> np.ndarray:
+    from G722 import G722
+
+    return audio.resample(np.int16(G722(16000, 64000).decode(path.read_bytes())), 16000, rate)
+
+
+def counts(root: Path) -> list[list[Path]]:
+    """Training takes of the Free Spoken Digit Dataset, each from zero to nine."""
+    speakers = [path.stem.split("_")[1] for path in sorted(root.glob("fsdd/0_*_7.wav"))]
     return [
-        np.hstack([audio.read(root / f"fsdd/{i}_{name}_{take}.wav", rate) for i in range(10)])
+        [root / f"fsdd/{digit}_{name}_{take}.wav" for digit in range(10)]
         for name in speakers
         for take in range(7, 27)
     ]
@@ -75,7 +78,8 @@ def varied_24khz(root: Path, split: str) -> tuple[Clips, None]:
     speech = ljspeech_clips(root, split, rate)
     if split != "train":
         return speech, None
-    prompts, men = _prompts(rate), _counting_men(root, rate)
+    prompts = [_prompt(path, rate) for path in prompt_paths()]
+    men = [np.hstack([audio.read(path, rate) for path in take]) for take in counts(root)]
     speakers = [(speech, 110, (0.5, 1.6)), (prompts, 160, (0.6, 1.6)), (men, 30, (0.9, 1.6))]
     return _mixture(speakers, speech + prompts, rate), None
 

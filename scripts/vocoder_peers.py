@@ -29,7 +29,7 @@ def hifigan_v2(weights: Path | None = None) -> Vocoder:
     return _on_arrays(lambda mel: generator(mel)[128:])
 
 
-def vocos() -> Vocoder:
+def vocos(device: torch.device) -> Vocoder:
     """Vocos's published network with random weights, so only for timing."""
     for name in ("torchaudio", "torchaudio.functional.functional", "encodec"):  # Never called.
         sys.modules[name] = mock.MagicMock()
@@ -37,8 +37,8 @@ def vocos() -> Vocoder:
     from vocos.models import VocosBackbone
 
     backbone = VocosBackbone(80, dim=512, intermediate_dim=1536, num_layers=8)
-    network = torch.nn.Sequential(backbone, ISTFTHead(512, 1024, 256, "center")).eval()
-    return _on_arrays(lambda mel: network(mel.T[None])[0])
+    network = torch.nn.Sequential(backbone, ISTFTHead(512, 1024, 256, "center")).eval().to(device)
+    return _on_arrays(lambda mel: network(mel.to(device).T[None])[0].cpu())
 
 
 def _on_arrays(function: Callable[[torch.Tensor], torch.Tensor]) -> Vocoder:

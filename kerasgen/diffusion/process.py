@@ -30,13 +30,25 @@ PREDICTIONS: dict[str, Callable[[Level], tuple[Tensor, Tensor]]] = {
     "velocity": lambda level: (-level.noise, level.signal),  # Salimans and Ho 2022.
 }
 
+_LARGEST_LOSS_SCALE = 10  # Or the few steps at the schedule's ends would swamp the gradient.
+
+
+def _velocity_per_output(prediction: str, level: Level) -> Tensor:
+    a, b = PREDICTIONS[prediction](level)
+    return ops.minimum(1 / ops.abs(b * level.signal - a * level.noise), _LARGEST_LOSS_SCALE)
+
+
+# What an error of the output is multiplied by, to give the error that the loss is on.
+LOSS_SCALES = {"output": lambda prediction, level: 1, "velocity": _velocity_per_output}
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Process:
-    """The variances that a network is trained with, and the name of what it predicts."""
+    """The variances that a network is trained with, and the names of its output and its loss."""
 
     betas: np.ndarray
     prediction: str
+    loss_on: str = "output"
 
     @property
     def alpha_bars(self) -> np.ndarray:
@@ -56,7 +68,8 @@ class Process:
         t = ops.floor(noise.spread_uniform(key, streams.TIME) * len(self.betas))
         level = self.level(t, len(clean.shape))
         output = denoise(add_noise(clean, epsilon, level), t)
-        return output - target(self.prediction, clean, epsilon, level)
+        error = output - target(self.prediction, clean, epsilon, level)
+        return error * LOSS_SCALES[self.loss_on](self.prediction, level)
 
     def noise_in(self, noisy: Tensor, t: Tensor, output: Tensor) -> Tensor:
         """The epsilon that a network's `output` at the steps `t` implies."""

@@ -23,11 +23,25 @@ def su(steps: int = 1000) -> np.ndarray:
 
 def linear_log_snr(steps: int, first: float, last: float) -> np.ndarray:
     """A log signal-to-noise ratio that falls evenly from `first` to `last`."""
-    kept = 1 / (1 + np.exp(-np.linspace(first, last, steps)))
+    return _variances_for(np.linspace(first, last, steps))
+
+
+def straight(steps: int = 1000) -> np.ndarray:
+    """The levels of flow matching's path (1 - s) x_0 + s epsilon, scaled to unit variance.
+
+    Most steps lie at the noisy end, where shapes form: half of them above s = 0.73. A DDIM step
+    between two levels is that path's Euler step.
+    """
+    share = (np.arange(steps) + 0.5) / steps
+    return _variances_for(-2 * (1 + 0.65 * np.log(share / (1 - share))))
+
+
+def _variances_for(log_snrs: np.ndarray) -> np.ndarray:
+    kept = 1 / (1 + np.exp(-log_snrs))
     return 1 - kept / np.append(1, kept[:-1])
 
 
-NAMED = {"linear": linear, "cosine": cosine, "su": su}
+NAMED = {"linear": linear, "cosine": cosine, "su": su, "straight": straight}
 
 
 def alpha_bars(betas: ArrayLike) -> np.ndarray:

@@ -12,7 +12,7 @@ from kerasgen.models.base import Batch
 from kerasgen.models.ddpm import tiling
 from kerasgen.models.ddpm.synthesis import Synthesis
 from kerasgen.models.denoiser import Example, Given
-from kerasgen.networks.unet import UNetConfig
+from kerasgen.networks.denoising import UNetConfig
 
 _MOST_LEVELS = 4
 _PATTERN_GAIN = 4.0  # A window varies less than the whole series does.

@@ -27,6 +27,7 @@ from kerasgen.diffusion.fitted_solver import FittedSolver
 from kerasgen.diffusion.samplers import Sampler
 from kerasgen.models.base import AVERAGE_DECAY, Batch, GenerativeModel
 from kerasgen.models.conditions import Condition
+from kerasgen.models.ddpm.architectures import ARCHITECTURES
 from kerasgen.models.ddpm.given_arrays import GivenArrays, condition_space, usual_condition_shape
 from kerasgen.models.ddpm.imputation import Imputation
 from kerasgen.models.ddpm.inpainting import inpainted
@@ -38,7 +39,7 @@ from kerasgen.models.denoiser import Denoiser, Given, unguided_without
 from kerasgen.models.spaces.pixels import image_space
 from kerasgen.models.spaces.signals import signal_space
 from kerasgen.models.spaces.values import ValueRange
-from kerasgen.networks.unet import UNet, UNetConfig
+from kerasgen.networks.denoising import DenoisingNetwork, UNetConfig
 
 _USUAL_LENGTH = 128  # Of a window of a long signal.
 _SMALL_SIDE = 16  # Of an upsampler's crops, before enlarging.
@@ -63,14 +64,17 @@ class DDPM(GenerativeModel):
             the data's grid, at the same or a lower resolution, with its channels last.
         condition_range: Their `(low, high)`, or "auto" to measure it at the first `fit`.
         upsampling: Learn to enlarge by this factor, on crops of `image_shape` from larger pictures.
-        schedule: How much noise each step adds: "cosine", "linear", "su", or a list of variances.
+        architecture: "unet", the paper's network, or "fast", which works on patches. Each has
+            its own defaults for the `schedule`, `prediction`, `loss_on`, `spacing` and sizes.
+        schedule: How much noise each step adds: "cosine", "straight", "linear", "su", or a list
+            of variances.
         timesteps: T, the length of a named schedule.
-        prediction: What the network outputs: "velocity", the default, "noise", or "clean", an
-            upsampler's default.
+        prediction: What the network outputs: "velocity", "noise" or "clean".
+        loss_on: Whose error is the loss: the "output"'s, or that of the "velocity" it implies.
         variance: Of an ancestral step: the posterior's, "small", or beta, "large".
         sampler: The default of `sampling`: a name, or your own registered function.
         clip: Whether "ddim" and "ddpm" sampling keep each estimate of the image within range.
-        spacing: Which steps "ddim" and "ddpm" sampling visit: "trailing", "leading" or "linspace".
+        spacing: Which steps "ddim" and "ddpm" sampling visit. `sample` lists the choices.
         guidance_scale: The default strength of labels and conditions. 1 is none, and 0 ignores
             them. By default 2, and with a `condition_shape` 1, which keeps the data's spread.
         solver: The config of a `FittedSolver` for these weights. Training discards it.
@@ -102,13 +106,15 @@ class DDPM(GenerativeModel):
         condition_shape: Sequence[int] | None = None,
         condition_range: ValueRange = "auto",
         upsampling: int | None = None,
-        schedule: str | Sequence[float] = "cosine",
+        architecture: str = "unet",
+        schedule: str | Sequence[float] | None = None,
         timesteps: int = 1000,
         prediction: str | None = None,
+        loss_on: str | None = None,
         variance: str = "small",
         sampler: Sampler = "dpm++",
         clip: bool = True,
-        spacing: str = "trailing",
+        spacing: str | None = None,
         guidance_scale: float | None = None,
         solver: dict[str, Any] | None = None,
         network: keras.Layer | None = None,
@@ -125,7 +131,8 @@ class DDPM(GenerativeModel):
         rarer = {name: kwargs.pop(name) for name in vars(UNetConfig()) if name in kwargs}
         space = _space_for(image_shape, signal_shape, value_range, upsampling)
         super().__init__(space, num_classes, class_names, seed, average_decay, **kwargs)
-        self.upsampling = upsampling
+        self.architecture = require_choice("architecture", architecture, ARCHITECTURES)
+        self.upsampling, design = upsampling, self.design
         self.condition_shape = None if condition_shape is None else tuple(condition_shape)
         self.task: Any = (Synthesis if signal_shape is None else Imputation)(self)
         if upsampling and self.condition_shape:
@@ -138,7 +145,8 @@ class DDPM(GenerativeModel):
         elif self.condition_shape is not None:
             given = condition_space(self.condition_shape, condition_range, space)
             self.condition = GivenArrays.beside(self.condition, given)
-        prediction = prediction or self.task.prediction
+        prediction = prediction or design.prediction or self.task.prediction
+        schedule = design.schedule if schedule is None else schedule
         if guidance_scale is None:
             guidance_scale = 1.0 if self.condition.has_arrays else 2.0
         if isinstance(schedule, str):
@@ -149,12 +157,13 @@ class DDPM(GenerativeModel):
         self.alpha_bars, self.timesteps = schedules.alpha_bars(self.betas), len(self.betas)
         self.schedule = schedule if isinstance(schedule, str) else self.betas
         self.prediction = require_choice("prediction", prediction, process.PREDICTIONS)
+        self.loss_on = require_choice("loss_on", loss_on or design.loss_on, process.LOSS_SCALES)
         self.variance = require_choice("variance", variance, ("small", "large"))
-        self.spacing = require_choice("spacing", spacing, samplers.SPACINGS)
+        self.spacing = require_choice("spacing", spacing or design.spacing, samplers.SPACINGS)
         self.sampler, self.clip = samplers.name_of(sampler), clip
         self.guidance_scale = require_number("guidance_scale", guidance_scale)
         self._solver = FittedSolver.from_config(solver) if solver else None
-        usual = self.task.usual_unet
+        usual = design.usual_config(self.task)
         shape = {"blocks_per_level": blocks_per_level, "attention_levels": tuple(attention_levels)}
         dropout = usual.dropout if dropout is None else dropout
         self.unet_config = dataclasses.replace(
@@ -169,19 +178,20 @@ class DDPM(GenerativeModel):
             raise ValueError("`widths` and the like shape the U-Net. Drop them or `network`.")
         elif not network.built:
             raise ValueError("`network` has no weights yet. Call it once on an example first.")
-        diffusion = process.Process(self.betas, prediction)
+        diffusion = process.Process(self.betas, prediction, self.loss_on)
         self.denoiser = Denoiser(self, diffusion, self._network_output, self.task)
         self.adopt(network, ("denoiser_loss",))
 
-    def _make_unet(self) -> UNet:
+    def _make_unet(self) -> DenoisingNetwork:
         *grid, channels = self.space.shape
         more, vector = self.condition.network_widths()
         more += self.task.context_channels
         with self.policy_scope():
-            return UNet(
+            return self.design.network(
                 channels, self.num_classes, self.unet_config, "network", more, vector, len(grid)
             )
 
+    design = property(lambda self: ARCHITECTURES[self.architecture])
     image_shape = property(lambda self: self.space.shape if self.space.kind == "images" else None)
     signal_shape = property(lambda self: None if self.image_shape else self.space.shape)
     verbs = property(lambda self: self.task.verbs)  # type: ignore[assignment]
@@ -252,12 +262,12 @@ class DDPM(GenerativeModel):
             noise: Your own unit Gaussian start, `(count, height, width, channels)`.
             sampler: "dpm++" (DPM-Solver++), "ddim", "ddpm" (ancestral), or your own function.
                 With no setting at all, a model that has a fitted `solver` uses that.
-            steps: From 1 to T. By default 50 for "ddim", 12 for "dpm++", and otherwise T. With
-                a condition, signals or a range per channel, "dpm++" takes 24 quadratic steps,
-                and in an upsampler 2.
+            steps: From 1 to T. By default 50 for "ddim", and T for "ddpm". "dpm++" takes
+                12, or 16 in the "fast" architecture; 24 quadratic ones with a condition, signals
+                or a range per channel; and 2 in an upsampler.
             guidance_scale: The strength of labels, if not the model's own.
             spacing: "trailing", "leading", "linspace" or "quadratic". By default the model's own,
-                and "trailing" for "dpm++".
+                and for "dpm++" the architecture's.
             clip: Keep each estimate within range. By default the model's own choice; "dpm++"
                 clips only under guidance, which is what pushes estimates out of range.
             eta: The fresh noise of "ddim", from none, 0, to that of "ddpm", 1.

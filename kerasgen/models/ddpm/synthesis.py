@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kerasgen.models.denoiser import Formulation
-from kerasgen.networks.unet import UNetConfig, default_widths
+from kerasgen.networks.denoising import UNetConfig
+from kerasgen.networks.unet import default_widths
 
 if TYPE_CHECKING:
     from kerasgen.models.ddpm.model import DDPM
@@ -32,7 +33,8 @@ class Synthesis(Formulation):
         """The number and the spacing of DPM-Solver++'s steps."""
         # Measurements vary little beside their range, and a long last step would flatten that.
         is_measured = self.model.condition.has_arrays or np.ndim(self.model.space.low)
-        return (24, "quadratic") if is_measured else (12, "trailing")
+        usual = self.model.design
+        return (24, "quadratic") if is_measured else (usual.steps, usual.spacing)
 
     @property
     def inpainting(self) -> dict[str, Any]:

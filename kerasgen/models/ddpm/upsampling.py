@@ -20,7 +20,7 @@ from kerasgen.models.ddpm.given_arrays import GivenArrays
 from kerasgen.models.ddpm.resampling import faithful, resized
 from kerasgen.models.ddpm.synthesis import Synthesis
 from kerasgen.models.denoiser import Example, Given, SamplingLoop
-from kerasgen.networks.unet import UNetConfig
+from kerasgen.networks.denoising import UNetConfig
 
 _DETAIL_GAIN = 8.0  # Brings what enlarging leaves out of a photograph to about unit variance.
 _PREVIEWS = 9
