@@ -167,6 +167,15 @@ def test_a_condition_is_an_input_of_both_exports(tmp_path, name):
 
 
 @pytest.mark.tensorflow
+def test_the_fast_ddpm_exports_to_onnx(tmp_path):
+    model = zoo.load(FIXTURES / "ddpm_fast")
+    made = onnx(*model.export(tmp_path / "model.onnx", "onnx", steps=3))(
+        count=2, seed=1, labels=[2]
+    )
+    tiny.assert_same_samples(model, made, model.sample(2, labels=2, seed=1, steps=3))
+
+
+@pytest.mark.tensorflow
 def test_the_vqvaes_two_halves_export_to_onnx(tmp_path):
     model = zoo.load(FIXTURES / "vqvae")
     encode, decode = map(onnx, model.export(tmp_path / "vq.onnx", "onnx"))

@@ -31,6 +31,7 @@ _VOCODER = {"mel_recipe": RECIPE, "channels": 4, "num_blocks": 2}
 _PIXEL = {"width": 6, "num_layers": 1}
 _VQ = {"width": 8, "num_blocks": 1, "num_codes": 8, "prior_width": 4, "prior_layers": 1}
 _UNET = {"widths": (16,), "dropout": 0.1, "timesteps": 50}
+_PATCHES = {"widths": (8, 8), "patch": 2, "head_width": 4, "middle_blocks": 2}
 CASES = {
     "diffwave_fast": functools.partial(kerasgen.DiffWave, **_VOCODER),
     "diffwave_base": functools.partial(kerasgen.DiffWave, architecture="base", **_VOCODER),
@@ -38,6 +39,9 @@ CASES = {
         kerasgen.DiffWave, 2000, num_classes=3, length=200, channels=8, num_blocks=2
     ),
     "ddpm": functools.partial(kerasgen.DDPM, SHAPE, num_classes=3, **_UNET),
+    "ddpm_fast": functools.partial(
+        kerasgen.DDPM, SHAPE, 3, architecture="fast", **_PATCHES, timesteps=50
+    ),
     "ddpm_given": functools.partial(kerasgen.DDPM, SHAPE, 3, condition_shape=(3, 3, 2), **_UNET),
     "ddpm_signals": functools.partial(
         kerasgen.DDPM, signal_shape=(10, 3), condition_shape=(2,), widths=(8, 8), timesteps=50

@@ -14,6 +14,7 @@ SMALL = {"widths": (8,), "timesteps": 50}
 
 @pytest.mark.parametrize("shape", [(1,), (2, 1)], ids=["vector", "array"])
 @pytest.mark.jax
+@pytest.mark.slow_to_compile("array")
 def test_samples_follow_a_known_conditional_law_in_far_apart_units(shape):
     random, centre, spread = np.random.default_rng(0), np.array([280, 0]), np.array([8, 0.004])
     shift = random.uniform(-2, 2, (4096, 1, 1))

@@ -15,7 +15,10 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 # The exports run these on TensorFlow.
-_VARIATIONS = dict.fromkeys(("ddpm_given", "ddpm_upsampling"), pytest.mark.slow_on_tensorflow)
+_VARIATIONS = dict.fromkeys(
+    ("ddpm_fast", "ddpm_given", "ddpm_upsampling", "diffwave_base", "multiscale"),
+    pytest.mark.slow_to_compile,
+)
 
 
 @pytest.fixture(
@@ -154,7 +157,9 @@ def test_mixed_precision_trains_with_the_default_optimiser(case):
     assert tiny.generate(model).std() > 0
 
 
-@pytest.mark.slow_to_compile("diffwave_fast", "ddpm", "ddpm_signals", "pixelrnn", "vqvae")
+@pytest.mark.slow_to_compile(
+    "diffwave_fast", "ddpm", "ddpm_fast", "ddpm_signals", "pixelrnn", "vqvae"
+)
 @pytest.mark.parametrize("name", tiny.STORED)
 def test_stored_files_give_the_same_samples_on_this_backend(name):
     stored = keras.saving.load_model(FIXTURES / f"{name}.keras")
