@@ -1,7 +1,6 @@
 """The one registry of families. All else about a family is said by its class."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import keras
 
@@ -9,15 +8,14 @@ from kerasgen.checks import require_choice
 from kerasgen.models.base import GenerativeModel
 
 Family = type[GenerativeModel]
-_Registered = TypeVar("_Registered", bound=Family)
 
 FAMILIES: dict[str, Family] = {}
 
 
-def register(name: str) -> Callable[[_Registered], _Registered]:
+def register[Kind: Family](name: str) -> Callable[[Kind], Kind]:
     """Make a class known to Keras and to presets, and by `name` to `train` and the command."""
 
-    def decorate(family: _Registered) -> _Registered:
+    def decorate(family: Kind) -> Kind:
         FAMILIES[name] = family
         return keras.saving.register_keras_serializable("kerasgen")(family)
 

@@ -11,9 +11,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 BUNDLED = Path(str(importlib.resources.files("kerasgen_presets")))  # A folder for each preset.
 SCRATCH_PREFIX = ".kerasgen-"
 _OWNER_LOCK = ".owner"

@@ -2,17 +2,14 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import rich.console
 import rich.progress
 
-Item = TypeVar("Item")
-
 _showing = threading.Lock()
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Yield `items` under a passing bar. Of nested loops, the outermost real one gets it."""
     console = rich.console.Console(stderr=True)
     if total < 2 or not console.is_terminal or not _showing.acquire(blocking=False):

@@ -15,6 +15,7 @@ def diffwave():
     import torch
 
     sys.modules["torchaudio"] = types.ModuleType("torchaudio")  # Only for its files.
+    torch.jit.script = lambda function: function  # PyTorch no longer has this decorator.
     from diffwave import inference
 
     return torch, inference, inference.DiffWave(inference.base_params).to(device())

@@ -5,10 +5,10 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-for package in jax torch==2.13.0; do
-    backend=${package%%=*}
-    python3 -m venv "$work/$backend"
-    "$work/$backend/bin/pip" install --quiet keras numpy "$package"
+cd "$root"
+for backend in jax torch; do
+    "python$(<.python-version)" -m venv "$work/$backend"
+    "$work/$backend/bin/pip" install --quiet keras numpy "$backend"
     "$work/$backend/bin/pip" install --quiet --no-deps "$root"
     KERAS_BACKEND=$backend "$work/$backend/bin/python" "$root/scripts/check_minimal.py" "$@"
 done

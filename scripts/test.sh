@@ -4,12 +4,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ -d .venv ] || python3 -m venv .venv
+[ -d .venv ] || "python$(<.python-version)" -m venv .venv
 source .venv/bin/activate
-pip install --quiet torch==2.13.0
-pip install --quiet --editable ".[test]"
+pip install --quiet uv
+uv pip install --quiet --editable ".[test]"
 # Only their networks are compared with ours, and those need no torchaudio.
-pip install --quiet --no-deps diffwave==0.1.7 speechbrain==1.1.2
+uv pip install --quiet --no-deps diffwave==0.1.7 speechbrain==1.1.2
+unset PYTHONDONTWRITEBYTECODE  # Or each process that a test starts compiles the backends anew.
 
 ruff check .
 ruff format --check .
@@ -21,8 +22,8 @@ export OMP_NUM_THREADS=1
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 run() {
-    local niceness=3
-    [ "$1" != tensorflow ] || niceness=0  # It takes as long as the other two together.
+    local niceness=2
+    [ "$1" != torch ] || niceness=0  # It has the most to do.
     KERAS_BACKEND=$1 nice -n $niceness pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }
 run tensorflow "$@" &

@@ -99,7 +99,7 @@ class Handler(BaseHTTPRequestHandler):
 @contextmanager
 def serving(monkeypatch, cache):
     """Point this process and its children at a new hub and an empty cache."""
-    from huggingface_hub import constants, file_download
+    from huggingface_hub import constants
     from huggingface_hub.hf_api import api
 
     with Hub() as hub:
@@ -110,23 +110,9 @@ def serving(monkeypatch, cache):
         for name, value in settings.items():
             monkeypatch.setattr(constants, name.replace("HF_END", "END"), value)
         template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-        for module in (constants, file_download):  # Older versions keep a copy in the second.
-            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(api, "endpoint", hub.url)
         try:
             yield hub
         finally:
-            _forget_connections()
             hub.shutdown()
-
-
-def go_offline(monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    _forget_connections()
-
-
-def _forget_connections():
-    """Before version 1, the client reads HF_HUB_OFFLINE only when it first connects."""
-    from huggingface_hub import utils
-
-    getattr(utils, "reset_sessions", lambda: None)()

@@ -4,6 +4,7 @@ import sys
 import tempfile
 import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,7 +17,9 @@ def without_torchaudio(name):
     sys.modules["torchaudio"] = stub = types.ModuleType("torchaudio")
     stub.__version__, stub.transforms = "2.11.0", None
     try:
-        return pytest.importorskip(name)
+        # The `diffwave` package decorates one function with this, which PyTorch no longer has.
+        with mock.patch("torch.jit.script", lambda function: function, create=True):
+            return pytest.importorskip(name)
     finally:
         del sys.modules["torchaudio"]
         # SpeechBrain's lazy modules would import the rest of it when hypothesis looks at them.

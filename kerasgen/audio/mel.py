@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -237,7 +237,7 @@ RECIPES = {
 }
 
 
-RecipeLike: TypeAlias = str | dict[str, Any] | MelRecipe
+type RecipeLike = str | dict[str, Any] | MelRecipe
 
 
 def resolve_recipe(recipe: RecipeLike) -> MelRecipe:

@@ -1,13 +1,13 @@
 """Which backend runs, and moving values in and out of its tensors."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
 import optree
 from keras import ops
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 
 NAME: str = keras.backend.backend()
 

@@ -3,7 +3,6 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import huggingface_hub
-import mock_hub
 import numpy as np
 import pytest
 import tiny
@@ -38,7 +37,7 @@ def test_a_published_model_loads_at_each_revision_and_then_offline(hub, model, m
     assert not any("weights" in path for path in hub.requests)
     np.testing.assert_equal(weights_of(zoo.load("hf://me/toy")), weights_of(model))
     np.testing.assert_equal(weights_of(zoo.load(first)), old)
-    mock_hub.go_offline(monkeypatch)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     hub.requests.clear()
     np.testing.assert_equal(weights_of(zoo.load("hf://me/toy", revision=first[-40:])), old)
     with pytest.raises(ConnectionError, match="HF_HUB_OFFLINE"):

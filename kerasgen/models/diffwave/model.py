@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import keras
 
@@ -23,17 +23,15 @@ from kerasgen.models.spaces.base import Space
 
 _CONFIG_VERSION = 2
 _HIGHEST_RATE = 384_000
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 
-def _of_task(
-    method: Callable[Concatenate[Any, _Arguments], _Result],
-) -> Callable[Concatenate["DiffWave", _Arguments], _Result]:
+def _of_task[**Arguments, Result](
+    method: Callable[Concatenate[Any, Arguments], Result],
+) -> Callable[Concatenate["DiffWave", Arguments], Result]:
     """A task's `method` as the model's own, with its signature and docstring."""
 
     @functools.wraps(method)
-    def forward(model: "DiffWave", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
+    def forward(model: "DiffWave", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
         if not hasattr(model.task, method.__name__):
             raise ValueError(model.task.wrong_task)
         return getattr(model.task, method.__name__)(*args, **kwargs)

@@ -7,7 +7,7 @@ to whole images, and `pixel_cache` to one value at a time.
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
@@ -21,9 +21,9 @@ from kerasgen.layers.masked_conv import MaskedConv2D, halves
 from kerasgen.layers.module import Module, project
 from kerasgen.models.pixel_model.pixel_outputs import LogisticMixture, Softmax
 
-Apply: TypeAlias = Callable[[Any, Tensor], Tensor]
+type Apply = Callable[[Any, Tensor], Tensor]
 # What conditions each layer, by the layer's name. It is added before the non-linearity.
-Biases: TypeAlias = dict[str, Tensor]
+type Biases = dict[str, Tensor]
 
 _CODE_DEPTH = 32
 _DILATIONS = (1, 2, 4)  # They widen the vertical stack's view, and its stem leaves no gaps.

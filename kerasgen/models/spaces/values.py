@@ -34,7 +34,7 @@ class Values(Space):
             return cls(shape)
         try:
             low, high = bounds = np.array(np.broadcast_arrays(*value_range), float)
-            rises = np.all(low <= high) and np.any(low < high) and np.isfinite(bounds).all()
+            rises = all([np.all(low <= high), np.any(low < high), np.isfinite(bounds).all()])
         except (TypeError, ValueError):
             rises = False
         if not rises or low.shape not in ((), shape[-1:]):
