@@ -1,5 +1,6 @@
 """Imports the package late and quietly, so that `--help` answers at once."""
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -22,6 +23,8 @@ def import_kerasgen() -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+    if "triton" in sys.modules:  # PyTorch's compiler would list its frozen objects as leaks.
+        atexit.register(gc.unfreeze)
     return kerasgen
 
 

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 
@@ -151,3 +152,9 @@ def test_messages_speak_to_users_of_the_command(monkeypatch):
     assert 'pip install ".[onnx]"' in run("export", FIXTURES / "ddpm", "a.onnx", fails=True)
     monkeypatch.setenv("KERASGEN_CACHE", "photos/a.png/cache")
     assert "Set KERASGEN_CACHE" in run("train", "ddpm", "photos", "-o", "run", fails=True)
+
+
+def test_a_whole_process_writes_nothing_to_stderr():
+    command = [sys.executable, "-c", "from kerasgen_cli.main import main; main()", "list"]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "diffwave_ljspeech" in process.stdout and not process.stderr
