@@ -22,8 +22,8 @@ export OMP_NUM_THREADS=1
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 run() {
-    local niceness=2
-    [ "$1" != torch ] || niceness=0  # It has the most to do.
+    local niceness=3
+    [ "$1" != tensorflow ] || niceness=0  # It has the most to compile.
     KERAS_BACKEND=$1 nice -n $niceness pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }
 run tensorflow "$@" &
