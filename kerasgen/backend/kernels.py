@@ -51,6 +51,10 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor = None) -> Tensor:
         needs_gradient = any(t is not None and t.requires_grad for t in (x, kernel, bias))
         if not needs_gradient and (linear := internals.onednn_linear()):
             return linear(x, kernel.T, bias, "none", [], "")
+    if NAME == "tensorflow" and len(x.shape) > 2:
+        # TensorFlow would make the kernel's gradient once for each row, and then add those up.
+        rows = affine(ops.reshape(x, (-1, x.shape[-1])), kernel, bias)
+        return ops.reshape(rows, (*ops.shape(x)[:-1], kernel.shape[1]))
     return x @ kernel if bias is None else x @ kernel + bias
 
 
@@ -87,10 +91,9 @@ def _is_plain(x: Tensor) -> bool:
 def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
     """A 3 x 3 or 3 x 1 convolution of `(batch, height, width, inputs)` that keeps the size."""
     # On few positions, PyTorch's convolution spends longer copying the kernel than multiplying.
-    # On one image with one output channel, its gradient raises an error.
-    if NAME == "torch" and (
-        math.prod(x.shape[:3]) <= _FEW_POSITIONS or x.shape[0] == kernel.shape[-1] == 1
-    ):
+    # With one output channel, its gradient raises an error on one image, and in bfloat16.
+    is_faulty = NAME == "torch" and kernel.shape[-1] == 1 and (len(x) == 1 or not _is_plain(x))
+    if is_faulty or (NAME == "torch" and math.prod(x.shape[:3]) <= _FEW_POSITIONS):
         (height, width), columns = x.shape[1:3], range(kernel.shape[1])
         padded = pad(x, ((0, 0), (1, 1), (len(columns) // 2,) * 2, (0, 0)))
         taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in columns]
