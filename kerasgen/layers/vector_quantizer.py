@@ -1,6 +1,6 @@
 """The bottleneck of a VQ-VAE (van den Oord et al. 2017, section 3 and appendix A.1)."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 from keras import ops
@@ -9,21 +9,15 @@ from kerasgen import noise
 from kerasgen.backend import Tensor, replicas
 from kerasgen.backend.kernels import affine, argmax
 from kerasgen.checks import MOST_ENTRIES, require_choice, require_integer, require_number
+from kerasgen.layers.quantizer import Quantized, Quantizer
 
 _BLOCK = 512  # Distances are held for this many codes at a time.
 # Recent use, as a share of an even split: a code dies below one, and restarts at the other.
 _DEAD_SHARE, _REVIVED_SHARE = 0.05, 0.07
 
 
-class Quantized(NamedTuple):
-    vectors: Tensor  # The nearest codes, with the gradient of the input.
-    indices: Tensor
-    codebook_loss: Tensor  # Per example. It moves only the codes.
-    commitment_loss: Tensor  # Per example, times `commitment`. It moves only the input.
-
-
 @keras.saving.register_keras_serializable("kerasgen")
-class VectorQuantizer(keras.layers.Layer):
+class VectorQuantizer(Quantizer):
     """Replaces each vector on the last axis by its nearest code, and adds its losses to the model.
 
     Args:
@@ -35,6 +29,8 @@ class VectorQuantizer(keras.layers.Layer):
         return_indices: Return `(vectors, indices)`. `CodeUsage` and `CodePerplexity` log those.
     """
 
+    arguments = ("num_codes", "commitment", "update", "decay", "revive")
+
     def __init__(
         self,
         num_codes: int = 512,
@@ -45,14 +41,13 @@ class VectorQuantizer(keras.layers.Layer):
         return_indices: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"dtype": "float32", **kwargs})
+        super().__init__(return_indices, **kwargs)
         require_choice("update", update, ("ema", "gradient"))
         if not 0 <= decay < 1:
             raise ValueError(f"`decay` is {decay}. Expected a number from 0 up to, but not, 1.")
         self.num_codes = require_integer("num_codes", num_codes, 2, MOST_ENTRIES)
         self.commitment = require_number("commitment", commitment, 0)
-        self.update, self.decay = update, decay
-        self.revive, self.return_indices = revive, return_indices
+        self.update, self.decay, self.revive = update, decay, revive
 
     def build(self, input_shape: tuple) -> None:
         shape = (self.num_codes, input_shape[-1])
@@ -69,13 +64,7 @@ class VectorQuantizer(keras.layers.Layer):
         """The codes, `(num_codes, features)`."""
         return self.anchors + (0 if self.offsets is None else self.offsets)
 
-    def call(self, x: Tensor, training: bool = False) -> Any:
-        result = self.quantize(x, training)
-        self.add_loss(ops.mean(result.codebook_loss + result.commitment_loss))
-        return (result.vectors, result.indices) if self.return_indices else result.vectors
-
     def quantize(self, x: Tensor, training: bool = False) -> Quantized:
-        """Like calling the layer, but it returns the losses instead of adding them."""
         x = ops.cast(x, "float32")
         indices = self.encode(x)
         codes = self.decode(indices)
@@ -91,7 +80,6 @@ class VectorQuantizer(keras.layers.Layer):
         return Quantized(fixed_codes + (x - fixed_x), indices, codebook, commitment)
 
     def encode(self, x: Tensor) -> Tensor:
-        """The int32 index of each vector's nearest code."""
         codebook, size = ops.stop_gradient(self.codebook), min(_BLOCK, self.num_codes)
         vectors = ops.stop_gradient(ops.reshape(ops.cast(x, "float32"), (-1, x.shape[-1])))
         # |x - e|^2 is least where x.e - |e|^2 / 2 is greatest.
@@ -116,7 +104,6 @@ class VectorQuantizer(keras.layers.Layer):
         return ops.reshape(indices, ops.shape(x)[:-1])
 
     def decode(self, indices: Tensor) -> Tensor:
-        """The codes with these indices."""
         return ops.take(self.codebook, indices, axis=0)
 
     def _learn(self, vectors: Tensor, codes: Tensor, indices: Tensor) -> None:
@@ -151,13 +138,3 @@ class VectorQuantizer(keras.layers.Layer):
         inputs = ops.take(vectors, picks, axis=0)
         errors = ops.sum(ops.square(inputs - ops.take(codes, picks, axis=0)), -1, keepdims=True)
         return ops.where(errors[0] > errors[1], inputs[0], inputs[1])
-
-    def compute_output_spec(self, x: Any, training: bool = False) -> Any:
-        vectors = keras.KerasTensor(x.shape, "float32")
-        return (
-            (vectors, keras.KerasTensor(x.shape[:-1], "int32")) if self.return_indices else vectors
-        )
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("num_codes", "commitment", "update", "decay", "revive", "return_indices")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

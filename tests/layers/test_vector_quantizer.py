@@ -4,10 +4,18 @@ import pytest
 import scipy.spatial
 import tiny
 import torch
+from hypothesis import given, strategies
 from keras import ops
 
 from kerasgen.backend import to_numpy
-from kerasgen.layers import CodePerplexity, CodeUsage, VectorQuantizer
+from kerasgen.layers import (
+    CodePerplexity,
+    CodeUsage,
+    FiniteScalarQuantizer,
+    ResidualQuantizer,
+    VectorQuantizer,
+)
+from kerasgen.layers.finite_scalar_quantizer import levels_for
 
 
 def built(*args, features=4, **options):
@@ -111,3 +119,72 @@ def test_a_frozen_codebook_does_not_move():
     layer.trainable = False
     layer(vectors(20, 4), training=True)
     np.testing.assert_equal(layer.get_weights(), before)
+
+
+def assert_same_gradient(ours, theirs, x):
+    """Of the outputs, each with a weight of its own, and of the losses."""
+    weights = vectors(*x.shape)
+
+    def loss(x):
+        result = ours.quantize(x)
+        return ops.sum(result.vectors * ops.array(weights)) + ops.mean(result.commitment_loss)
+
+    made, _, *losses = theirs(tensor := torch.tensor(x, requires_grad=True))
+    ((made * torch.tensor(weights)).sum() + sum(each.sum() for each in losses)).backward()
+    np.testing.assert_allclose(tiny.gradients(loss, [x])[0], tensor.grad, atol=1e-5)
+
+
+@pytest.mark.slow_to_compile("levels0")
+@pytest.mark.parametrize("levels", [(8, 5, 5, 3), (4,)])
+def test_finite_scalars_match_vector_quantize_pytorch(levels):
+    theirs = pytest.importorskip("vector_quantize_pytorch").FSQ(levels)
+    ours, x = FiniteScalarQuantizer(levels, return_indices=True), 2 * vectors(2, 99, len(levels))
+    (made, indices), expected = ours(x), theirs(torch.tensor(x))
+    np.testing.assert_array_equal(to_numpy(indices), expected[1])
+    for each in (made, ours.decode(indices)):
+        np.testing.assert_allclose(to_numpy(each), expected[0], atol=1e-6)
+    assert_same_gradient(ours, theirs, x)
+
+
+@pytest.mark.slow_on_tensorflow
+def test_residual_stages_match_vector_quantize_pytorch():
+    options = {"decay": 0.9, "commitment_weight": 0.25, "rotation_trick": False}
+    peer = pytest.importorskip("vector_quantize_pytorch")
+    theirs = peer.ResidualVQ(dim=4, num_quantizers=3, codebook_size=8, **options)
+    ours = ResidualQuantizer(8, 3, decay=0.9, revive=False)
+    ours.build((None, 4))
+    for stage, layer in zip(ours.stages, theirs.layers, strict=True):
+        stage.anchors.assign(codes := vectors(8, 4))
+        stage.counts.assign(np.ones(8))
+        layer._codebook.cluster_size.fill_(1)
+        for buffer in (layer._codebook.embed, layer._codebook.embed_avg):
+            buffer.copy_(torch.tensor(codes))
+    for x in vectors(3, 2, 50, 4):
+        result, (made, indices, _) = ours.quantize(x, training=True), theirs(torch.tensor(x))
+        np.testing.assert_array_equal(to_numpy(result.indices), indices)
+        np.testing.assert_allclose(to_numpy(result.vectors), made, atol=1e-4)
+    assert_same_gradient(ours, theirs, x)
+
+
+@pytest.mark.once
+@given(strategies.integers(2, 20), strategies.lists(strategies.integers(1, 3), max_size=3))
+def test_every_finite_scalar_index_is_a_code_of_its_own_at_any_rank(bits, shape):
+    layer = FiniteScalarQuantizer(levels_for(2**bits))
+    indices = np.random.default_rng(bits).integers(2**bits, size=(2, *shape), dtype=np.int32)
+    assert layer.num_codes == 2**bits
+    digits = np.stack(np.unravel_index(indices, layer.levels, order="F"), axis=-1)
+    expected = digits / (np.array(layer.levels) // 2) - 1
+    np.testing.assert_allclose(to_numpy(layer.decode(indices)), expected, atol=1e-6)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("kind", [FiniteScalarQuantizer, ResidualQuantizer])
+def test_the_other_quantisers_train_and_reload_in_a_plain_model(kind, tmp_path):
+    x, inputs = vectors(8, 2, 3, 5, 3), keras.Input((2, 3, 5, 3))
+    model = keras.Model(inputs, kind(return_indices=True)(keras.layers.Dense(3)(inputs)))
+    model.compile("sgd", ["mse", None])
+    model.fit(x, [x, np.zeros(8)], verbose=0)
+    model.save(tmp_path / "model.keras")
+    made = keras.saving.load_model(tmp_path / "model.keras").predict(x, verbose=0)
+    np.testing.assert_equal(made, model.predict(x, verbose=0))
+    assert made[1].shape[1:] == model.output_shape[1][1:]
