@@ -15,15 +15,19 @@ from kerasgen import (
 from kerasgen.backend.replicas import all_devices
 from kerasgen.models.ddpm.model import DDPM
 from kerasgen.models.diffwave.model import DiffWave
+from kerasgen.models.latent.autoencoder import LatentAutoencoder
+from kerasgen.models.latent.model import LatentDDPM
 from kerasgen.models.pixel_model.variants import MultiScalePixelRNN, PixelCNN, PixelRNN
 from kerasgen.models.vqvae.model import VQVAE
 from kerasgen.runs import train
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "DDPM",
     "VQVAE",
     "DiffWave",
+    "LatentAutoencoder",
+    "LatentDDPM",
     "MultiScalePixelRNN",
     "PixelCNN",
     "PixelRNN",

@@ -13,6 +13,7 @@ from kerasgen.files import PathLike, atomic
 MOST_PIXELS = 80_000_000
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TIFF_SUFFIXES = (".tif", ".tiff")
+_OPAQUE_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _TWELVE_BITS = 4095
 
@@ -70,6 +71,19 @@ def read_values(
             return _converted(ImageOps.exif_transpose(image), channels, size, background)
 
 
+def is_transparent(path: PathLike) -> bool:
+    """Whether anything shows through a picture that has an alpha channel."""
+    opacity = read_values(path, 4)[..., 3]
+    return bool(opacity.min() < _white(opacity))
+
+
+def white_where_clear(picture: np.ndarray) -> np.ndarray:
+    """The colour of a nearly transparent RGBA pixel is arbitrary, and not worth learning."""
+    colours, opacity = picture[..., :3], picture[..., 3:]
+    seen = np.minimum(opacity * np.float32(4 / 255), 1)
+    return np.dstack([np.round(255 - (255 - colours) * seen).astype(np.uint8), opacity])
+
+
 def shape_of(path: PathLike) -> tuple[int, int, int]:
     """An image's upright height, width and channels without transparency, from its header."""
     return header_of(path).shape
@@ -100,7 +114,8 @@ def _pillow_header(file: Any) -> Header:
             is_grey = all(len(set(colour[:3])) == 1 for colour in image.palette.colors)
         shape = (image.height, image.width, 1 if is_grey else 3)
         dtype = "uint16" if is_deep else "uint8"
-        return Header(shape, dtype, not is_deep, "A" in stored, orientation)
+        has_alpha = "A" in stored if is_deep else image.has_transparency_data
+        return Header(shape, dtype, not is_deep, has_alpha, orientation)
 
 
 def _tiff_header(file: Any) -> Header:
@@ -240,7 +255,8 @@ def is_picture(dtype: Any, channels: int) -> bool:
 def write(path: PathLike, image: Any) -> None:
     """Write one image, in the format that the suffix names.
 
-    Only TIFF and `.npy` take other values than uint8, or other channels than 1, 3 or 4.
+    Only TIFF and `.npy` take other values than uint8, or other channels than 1, 3 or 4. For a
+    JPEG, transparency is laid on white.
     """
     pixels = np.atleast_3d(to_numpy(image))
     if pixels.ndim != 3:
@@ -253,7 +269,8 @@ def write(path: PathLike, image: Any) -> None:
         if scratch.suffix.lower() == ".npy":
             np.save(file, pixels)
         elif is_picture(pixels.dtype, pixels.shape[2]):
-            _to_pillow(pixels).save(file)
+            is_flat = scratch.suffix.lower() in _OPAQUE_SUFFIXES and pixels.shape[2] == 4
+            _to_pillow(conform(pixels, (*pixels.shape[:2], 3)) if is_flat else pixels).save(file)
         else:
             import tifffile
 

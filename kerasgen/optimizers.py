@@ -22,6 +22,10 @@ class Muon(internals.Optimizer):
 
     Unlike `keras.optimizers.Muon`, it also orthogonalises the updates of convolutions, which
     hold most of the weights here. Layers named `stem` or `head` and thin kernels get Adam.
+
+    With `rough`, it orthogonalises in three rounds in place of five, and layers named `step` get
+    Adam too. That suits small batches: beside them this work is large, and those layers, which
+    see one vector for each example, have gradients of low rank.
     """
 
     def __init__(
@@ -29,10 +33,11 @@ class Muon(internals.Optimizer):
         learning_rate: Any = 2e-3,
         warmup_steps: int = 50,
         weight_decay: float | None = 0.02,
+        rough: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, weight_decay=weight_decay, **kwargs)
-        self.warmup_steps = warmup_steps
+        self.warmup_steps, self.rough = warmup_steps, rough
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
@@ -40,7 +45,9 @@ class Muon(internals.Optimizer):
         super().build(variables)
         self.momenta = [self.add_variable_from_reference(v, "momentum") for v in variables]
         self.velocities = [
-            None if _is_hidden_kernel(v) else self.add_variable_from_reference(v, "velocity")
+            None
+            if _is_hidden_kernel(v, self.rough)
+            else self.add_variable_from_reference(v, "velocity")
             for v in variables
         ]
 
@@ -51,7 +58,7 @@ class Muon(internals.Optimizer):
         step = ops.cast(self.iterations + 1, "float32")
         if velocity is None:
             mean = _MOMENTUM * momentum + gradient
-            update = _orthogonalise(gradient + _MOMENTUM * mean)
+            update = _orthogonalise(gradient + _MOMENTUM * mean, self.rough)
         else:
             first, second = _ADAM_BETAS
             mean = first * momentum + (1 - first) * gradient
@@ -64,27 +71,33 @@ class Muon(internals.Optimizer):
         self.assign_sub(variable, rate * update)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "warmup_steps": self.warmup_steps}
+        return {**super().get_config(), "warmup_steps": self.warmup_steps, "rough": self.rough}
 
 
-def _is_hidden_kernel(variable: keras.Variable) -> bool:
+def _is_hidden_kernel(variable: keras.Variable, rough: bool) -> bool:
     shape = tuple(variable.shape)
     return (
         variable.name.endswith("kernel")
         and min(math.prod(shape[:-1]), shape[-1]) >= 16
         and not re.search(r"(stem|head)/[^/]*$", variable.path)
+        and not (rough and re.search(r"-step\b", variable.path))
     )
 
 
-def _orthogonalise(update: Tensor) -> Tensor:
+def _orthogonalise(update: Tensor, rough: bool) -> Tensor:
     """Push the singular values of the (inputs, outputs) matrix towards one common size."""
     matrix = ops.reshape(update, (-1, update.shape[-1]))
     tall = matrix.shape[0] > matrix.shape[1]
     x = ops.transpose(matrix) if tall else matrix
     x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-7)
     a, b, c = _NEWTON_SCHULZ
-    for _ in range(5):
+    for number in range(3 if rough else 5):
         gram = x @ ops.transpose(x)
+        if rough and not number:
+            # Rows scaled so keep every singular value below 1, but far nearer to it (Prach and
+            # Lampert 2022), which saves the first rounds.
+            scale = ops.rsqrt(ops.sum(ops.abs(gram), axis=1, keepdims=True) + 1e-12)
+            x, gram = x * scale, gram * scale * ops.transpose(scale)
         x = a * x + (b * gram + c * (gram @ gram)) @ x
     x = x * (_UPDATE_SIZE * math.sqrt(x.shape[1]))
     return ops.reshape(ops.transpose(x) if tall else x, update.shape)

@@ -47,13 +47,17 @@ def _parse_settings(
 @click.option(
     "--size", callback=_parse_size, help="Of the images: 32, or 32x48 for height x width."
 )
+@click.option("--channels", type=int, help="1, 3, or 4 with transparency.  [default: their own]")
 @click.option("--length", type=click.IntRange(2), help="Train on signals, in windows this long.")
 @options.given
 @click.option("--upsample", "upsampling", type=int, help="Learn to enlarge by this factor.")
+@click.option("--autoencoder", help="Train a DDPM on this preset's latents, such as sd_vae.")
 @click.option("--no-labels", is_flag=True, help="Do not take sub-folders or labels for classes.")
 @click.option("--flip", is_flag=True, help="Also train on mirrored images.")
 @click.option("--batch-size", type=int, help="Over all devices together.")
-@click.option("--learning-rate", type=float, help="By default 0.002, or 0.0005 with --from.")
+@click.option("--learning-rate", type=float, help="By default it suits the model and optimiser.")
+@click.option("--optimizer", type=click.Choice(["muon", "adam", "adamw"], case_sensitive=False))
+@click.option("--precision", type=click.Choice(["float32", "mixed_bfloat16", "mixed_float16"]))
 @click.option("--validation-split", type=float, default=0.05, show_default=True)
 @click.option("--save-seconds", type=float, default=60, show_default=True)
 @click.option("--tensorboard", is_flag=True, help="Write TensorBoard's logs to RUN/logs.")
@@ -81,7 +85,7 @@ def train(
 ) -> None:
     """Train on DATA: a folder, a .npy, .npz or .csv file, or tfds:NAME. The same command resumes.
 
-    FAMILY is ddpm, vqvae, pixelcnn, pixelrnn, multiscale or diffwave.
+    FAMILY is ddpm, vqvae, pixelcnn, pixelrnn, multiscale, diffwave or autoencoder.
     """
     if len(arguments) not in ((1, 2) if chosen["preset"] else (2,)):
         raise click.UsageError("Expected FAMILY and DATA, or DATA and --from PRESET.")

@@ -78,7 +78,10 @@ def test_the_papers_vocoder_exports_with_its_settings(tmp_path):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("ddpm", {"sampler": "ddpm", "steps": 5}),
+        ("ddpm_fast_2", {"sampler": "ddpm", "steps": 5}),
+        pytest.param("latent_ddpm", {"steps": 3}, marks=pytest.mark.slow_on_tensorflow),
+        pytest.param("vqvae_fsq", {}, marks=pytest.mark.slow_on_tensorflow),
+        pytest.param("vqvae_residual", {}, marks=pytest.mark.slow_on_tensorflow),
         ("diffwave_labels", {"steps": 4}),
         ("pixelcnn", {"temperature": 0.8}),
         pytest.param("pixelrnn", {}, marks=pytest.mark.slow_on_tensorflow),
@@ -94,7 +97,7 @@ def test_generators_export_for_any_count(tmp_path, name, settings):
     if model.num_classes:
         requests = [{**r, "labels": np.arange(r["count"], dtype=np.int32) % 3} for r in requests]
     calls = [("serving_default", request) for request in requests]
-    if name == "vqvae":
+    if name.startswith("vqvae"):
         calls += [
             ("encode", {"images": tiny.IMAGES}),
             ("decode", {"codes": model.encode(tiny.IMAGES)}),
@@ -168,7 +171,7 @@ def test_a_condition_is_an_input_of_both_exports(tmp_path, name):
 
 @pytest.mark.tensorflow
 def test_the_fast_ddpm_exports_to_onnx(tmp_path):
-    model = zoo.load(FIXTURES / "ddpm_fast")
+    model = zoo.load(FIXTURES / "ddpm_fast_2")
     made = onnx(*model.export(tmp_path / "model.onnx", "onnx", steps=3))(
         count=2, seed=1, labels=[2]
     )

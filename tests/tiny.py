@@ -51,12 +51,24 @@ CASES = {
     "pixelrnn": functools.partial(kerasgen.PixelRNN, SHAPE, cell="diagonal", **_PIXEL),
     "multiscale": functools.partial(kerasgen.MultiScalePixelRNN, SHAPE, levels=4, **_PIXEL),
     "vqvae": functools.partial(kerasgen.VQVAE, SHAPE, 3, downsampling=2, **_VQ),
+    "vqvae_fsq": functools.partial(
+        kerasgen.VQVAE, SHAPE, 3, quantizer="fsq", downsampling=2, **_VQ | {"num_codes": 16}
+    ),
+    "vqvae_residual": functools.partial(
+        kerasgen.VQVAE, SHAPE, 3, quantizer="residual", num_stages=2, downsampling=2, **_VQ
+    ),
     "vae": functools.partial(vae.VAE, SHAPE, width=8, latents=2),  # The manual's example.
 }
+# These are trained and used in other ways, which `test_latent.py` holds them to.
+AUTOENCODER = functools.partial(kerasgen.LatentAutoencoder, SHAPE, widths=(8, 8), norm_groups=2)
+LATENT_DDPM = functools.partial(
+    kerasgen.LatentDDPM, architecture="fast", **_PATCHES | {"patch": 1}, timesteps=50
+)
 # Each stored model, and the case that made it. The paper's vocoder is too large even at its
 # smallest, and "diffwave_fast" is of version 1, with a Griffin-Lim start and hints.
 STORED = {name: name for name in CASES if name not in ("diffwave_base", "vae")}
 STORED["diffwave_fast_2"] = "diffwave_fast"
+STORED["ddpm_fast_2"] = "ddpm_fast"  # The first has no sketch and no smoothing.
 
 preset = functools.cache(zoo.load)
 

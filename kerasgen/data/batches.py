@@ -49,15 +49,8 @@ class StepBatches(keras.utils.PyDataset):
             step += _FIRST_TRAINING_BATCH + self.first_step
         data, *rest = self.batch_at(step)
         if self.augment is not None:
-            data = self._augmented(data, step)
+            data = augmented(self.augment, data, [self.seed, step, 1])
         return keras.tree.map_structure(lambda x: np.split(x, self.parts)[self.part], (data, *rest))
-
-    def _augmented(self, data: np.ndarray, step: int) -> np.ndarray:
-        """Random layers are reseeded at each step, since a checkpoint does not hold them."""
-        random = np.random.default_rng([self.seed, step, 1])
-        for variable in internals.seed_states(self.augment):
-            variable.assign(random.integers(2**31, size=variable.shape).astype(variable.dtype))
-        return to_numpy(self.augment(data.astype(np.float32), training=True))
 
     def follower(self) -> keras.callbacks.Callback:
         """Starts each epoch at the model's step, which other callbacks may have restored."""
@@ -154,6 +147,14 @@ class PictureCrops(Crops):
         lack = [(0, n) for n in (*(size - piece.shape[:2]), 0)]
         label = np.int32(0 if self.labels is None else self.labels[index])
         return np.pad(piece, lack, "symmetric"), label
+
+
+def augmented(layer: keras.Layer, data: np.ndarray, seed: Sequence[int]) -> np.ndarray:
+    """Random layers are reseeded at each call, since a checkpoint does not hold them."""
+    random = np.random.default_rng(seed)
+    for variable in internals.seed_states(layer):
+        variable.assign(random.integers(2**31, size=variable.shape).astype(variable.dtype))
+    return to_numpy(layer(data.astype(np.float32), training=True))
 
 
 def _piece(values: np.ndarray, start: Any, size: int, fill: float = 0.0) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +41,20 @@ def results(
     finally:
         if added:
             _drop_oldest(folder)
+
+
+def of_arrays(
+    function: Callable[[np.ndarray], np.ndarray], purpose: str, arrays: Iterable[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Like `results`, for arrays, which are known by their content."""
+    folder = cache_folder() / "decoded"
+    for array in arrays:
+        key = ascii((purpose, array.shape, array.dtype)).encode() + array.tobytes()
+        entry = folder / hashlib.sha256(key).hexdigest()
+        if (values := _read(entry)) is None:
+            _write(entry, values := function(array))
+        yield values
+    _drop_oldest(folder)
 
 
 def _check(values: np.ndarray) -> bytes:

@@ -6,6 +6,7 @@ Training then never waits for a decoder, and the data may be larger than memory.
 import functools
 import itertools
 import math
+import statistics
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
@@ -16,7 +17,7 @@ import numpy as np
 from kerasgen import progress
 from kerasgen.files import cache_folder, explained_cache_errors
 
-_LARGEST_OWN_SIZE, _USUAL_SIZE = 64, 32
+SMALL_SIDE, _LARGEST_OWN_SIZE = 32, 64
 
 
 def in_threads(function: Callable[[Any], Any], items: Sequence[Any], what: str) -> Iterator[Any]:
@@ -58,7 +59,12 @@ def shuffled(count: int) -> np.ndarray:
     return np.random.RandomState(0).permutation(count)  # The one generator that NumPy has frozen.
 
 
-def default_size(sizes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
-    """The images' own height and width if all share them and a CPU can manage them."""
-    first, *others = set(sizes)
-    return first if not others and max(first) <= _LARGEST_OWN_SIZE else (_USUAL_SIZE, _USUAL_SIZE)
+def default_size(sizes: Sequence[tuple[int, ...]], side: int = SMALL_SIDE) -> tuple[int, ...]:
+    """The images' own height and width, if all share them and they are small enough.
+
+    Otherwise it is a square of `side`, or a smaller one where most would have to be enlarged.
+    """
+    if len(set(sizes)) == 1 and max(sizes[0]) <= max(side, _LARGEST_OWN_SIZE):
+        return sizes[0]
+    typical = statistics.median_low(map(min, sizes))
+    return (min(max(typical - typical % 16, SMALL_SIDE), side),) * 2

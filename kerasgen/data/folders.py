@@ -23,6 +23,7 @@ LONGEST_RECORDING = 3600  # Seconds.
 _IMAGES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
 _IMAGES |= {".avif", ".heic"}
 _AUDIO = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac", ".wma"}
+_ALPHAS_TRIED = 64
 _CLUTTER = (".", "__MACOSX", "@eaDir")
 
 
@@ -36,8 +37,8 @@ def image_folder(
 ) -> Source:
     """The pictures under `path`. Sub-folders are classes, unless they are splits.
 
-    Each is turned upright, laid on white, scaled to cover the size, and cropped to its centre.
-    Pictures beyond 8 bits keep their own units.
+    Each is turned upright, scaled to cover the size, cropped to its centre, and with fewer than
+    four channels laid on white. Pictures beyond 8 bits keep their own units.
 
     Args:
         path: The folder.
@@ -96,12 +97,24 @@ def _pictures(
     def examples(form: Sequence[int]) -> Iterator[np.ndarray]:
         *wanted, depth = resolve(form)
         wanted = [] if None in wanted else list(require_image_shape((*wanted, depth))[:2])
-        purpose = (read.__name__, wanted, depth)
-        return cache.results(lambda file: read(file, depth, wanted), purpose, files, "Decoding")
 
-    shapes = [header.shape for header in headers]
-    own = (*decoding.default_size(shape[:2] for shape in shapes), max(shape[2] for shape in shapes))
-    return _source("images", resolve(own), examples, root, part, files, labels)
+        def example(file: Path) -> np.ndarray:
+            picture = read(file, depth, wanted)
+            is_rgba = depth == 4 and picture.dtype == np.uint8 and file in with_alpha
+            return images.white_where_clear(picture) if is_rgba else picture
+
+        return cache.results(example, (read.__name__, *wanted, depth), files, "Decoding")
+
+    def suggest(side: int) -> tuple[int, ...]:
+        # Many programs write an alpha channel that hides nothing.
+        is_transparent = any(map(images.is_transparent, list(with_alpha)[:_ALPHAS_TRIED]))
+        return resolve((*decoding.default_size(sizes, side), 4 if is_transparent else colours))
+
+    with_alpha = dict.fromkeys(f for f, h in zip(files, headers, strict=True) if h.has_alpha)
+    sizes, colours = [x.shape[:2] for x in headers], max(x.shape[2] for x in headers)
+    own = resolve((*decoding.default_size(sizes), colours))
+    source = _source("images", own, examples, root, part, files, labels)
+    return dataclasses.replace(source, suggest=suggest)
 
 
 def _common_reader(file_of: dict[str, Path]) -> Callable[..., np.ndarray]:

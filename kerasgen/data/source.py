@@ -33,6 +33,8 @@ class Source:
         digest: Gives a hash of everything in the data, which takes reading it.
         split: The part that was taken, such as "test", if the data has parts.
         condition: What each example is given, in the same order, if anything.
+        suggest: From the side that a model usually has to the form that suits these pictures,
+            where they have no one form of their own.
     """
 
     kind: str
@@ -43,6 +45,10 @@ class Source:
     digest: Callable[[], str] = str
     split: str | None = None
     condition: "Source | None" = None
+    suggest: Callable[[int], Any] | None = None
+
+    def form_within(self, side: int) -> Any:
+        return self.suggest(side) if self.suggest else self.form
 
     @property
     def class_names(self) -> tuple[str, ...] | None:

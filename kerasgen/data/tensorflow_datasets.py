@@ -47,10 +47,12 @@ def tfds(name: str, split: str = "train", **options: Any) -> Source:
     def classes() -> Classes | None:
         return classes_of(list(column(1)), getattr(label[0], "names", None)) if label else None
 
-    if is_audio:
-        kind, form = "audio", feature.sample_rate
-    else:
-        size = decoding.default_size([tuple(side or 2**31 for side in feature.shape[:2])])
-        kind, form = "images", (*size, feature.shape[2] or 3)
-    decode = decoding.decoder(kind, examples)
-    return Source(kind, form, decode, classes, f"{info.full_name} {split}", split=split)
+    def form_within(side: int) -> Any:
+        if is_audio:
+            return feature.sample_rate
+        own = tuple(each or 2**31 for each in feature.shape[:2])
+        return (*decoding.default_size([own], side), feature.shape[2] or 3)
+
+    kind, name = "audio" if is_audio else "images", f"{info.full_name} {split}"
+    form, decode = form_within(decoding.SMALL_SIDE), decoding.decoder(kind, examples)
+    return Source(kind, form, decode, classes, name, split=split, suggest=form_within)

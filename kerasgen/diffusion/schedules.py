@@ -26,14 +26,14 @@ def linear_log_snr(steps: int, first: float, last: float) -> np.ndarray:
     return _variances_for(np.linspace(first, last, steps))
 
 
-def straight(steps: int = 1000) -> np.ndarray:
+def straight(steps: int = 1000, centre: float = 0.7) -> np.ndarray:
     """The levels of flow matching's path (1 - s) x_0 + s epsilon, scaled to unit variance.
 
-    Most steps lie at the noisy end, where shapes form: half of them above s = 0.73. A DDIM step
-    between two levels is that path's Euler step.
+    Most steps lie at the noisy end, where shapes form: the logit of s has its median at
+    `centre`. A DDIM step between two levels is that path's Euler step.
     """
     share = (np.arange(steps) + 0.5) / steps
-    return _variances_for(-2 * (1 + 0.65 * np.log(share / (1 - share))))
+    return _variances_for(-2 * (centre + 0.65 * np.log(share / (1 - share))))
 
 
 def _variances_for(log_snrs: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from kerasgen.backend import Tensor, fitting, internals, replicas, to_numpy
 from kerasgen.backend.kernels import blend
 from kerasgen.checks import require_count, require_finite, require_number
 from kerasgen.data.datasets import is_array, unpack
+from kerasgen.data.decoding import SMALL_SIDE
 from kerasgen.data.source import Source
 from kerasgen.export import endpoints
 from kerasgen.files import PathLike, atomic
@@ -68,7 +69,7 @@ class GenerativeModel(internals.Model):
 
     data_kinds: tuple[str, ...] = ("images",)  # What `train` may load for it, the usual first.
     takes_classes = False  # Whether `train` gives it the classes of the data.
-    default_batch_size = 32
+    default_batch_size, usual_rate = 32, 2e-3
     batch_sizes: tuple[int, ...] = (1, 4, 16)  # Generation is compiled for these sizes only.
     verbs: tuple[str, ...] = ("sample", "export")  # The commands that apply.
     inpaints_any_size = False
@@ -140,6 +141,11 @@ class GenerativeModel(internals.Model):
     # What a family may say about itself, to runs, scores, cards and exports.
 
     @classmethod
+    def usual_side(cls) -> int:
+        """What `train` scales large pictures to."""
+        return SMALL_SIDE
+
+    @classmethod
     def defaults_for(cls, source: Source, config: dict[str, Any]) -> dict[str, Any]:
         """The arguments that `train` makes the model with, where `config` does not have them."""
         classes = classes_of_data(source, config) if cls.takes_classes else {}
@@ -184,7 +190,10 @@ class GenerativeModel(internals.Model):
             kwargs.setdefault("jit_compile", fitting.fit_jit_compile(xla))
             if kwargs.get("run_eagerly"):
                 kwargs["jit_compile"] = False
-            super().compile(optimizer or optimizers.Muon(global_clipnorm=1.0), **kwargs)
+            super().compile(optimizer or self.default_optimizer(), **kwargs)
+
+    def default_optimizer(self) -> keras.optimizers.Optimizer:
+        return optimizers.Muon(self.usual_rate, global_clipnorm=1.0)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         config = keras.saving.deserialize_keras_object(config)

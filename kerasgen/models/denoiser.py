@@ -13,6 +13,7 @@ from keras import ops
 from kerasgen import noise, progress, streams
 from kerasgen.backend import Tensor
 from kerasgen.checks import require_number
+from kerasgen.diffusion.heads import OneHead
 from kerasgen.diffusion.process import Process
 from kerasgen.diffusion.reverse import ReverseStep, SolverState
 from kerasgen.diffusion.samplers import Plan
@@ -71,6 +72,7 @@ class Denoiser:
     process: Process
     network: Callable[..., Tensor]
     formulation: Formulation = field(default_factory=Formulation)
+    heads: OneHead = field(default_factory=OneHead)
 
     def loss(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
         """Training drops some labels, so that the model can be guided."""
@@ -84,11 +86,11 @@ class Denoiser:
             return self.network(noisy, t, labels, key if training else None, context)
 
         epsilon = noise.normal(key, streams.TRAINING_NOISE, self.model.space.shape)
-        error = ops.square(self.process.denoising_error(denoise, clean, epsilon, key))
-        axes = list(range(1, len(error.shape)))
-        if counted is not None:
-            error = error * counted / (ops.mean(counted, axes, keepdims=True) + _LEAST_SHARE)
-        return {"denoiser_loss": ops.mean(error, axes)}
+        error = self.process.denoising_error(denoise, clean, epsilon, key)
+        if counted is None:
+            return {"denoiser_loss": self.heads.loss(error)}
+        share = ops.mean(counted, list(range(1, len(counted.shape)))) + _LEAST_SHARE
+        return {"denoiser_loss": self.heads.loss(error * counted) / share}
 
     def noise_in(self, inputs: Any) -> Tensor:
         if not isinstance(inputs, tuple | list) or len(inputs) not in (2, 3):
@@ -97,7 +99,8 @@ class Denoiser:
         no_labels = ops.zeros_like(t) + (self.model.num_classes or 0)
         labels = self.model.condition.of_batch(inputs[2] if len(inputs) == 3 else no_labels)
         context = self.formulation.context(noisy, labels, None, None)
-        return self.process.noise_in(noisy, t, self.network(noisy, t, labels, None, context))
+        output = self.network(noisy, t, labels, None, context)
+        return self.process.noise_in(noisy, t, self.heads.prediction(output))
 
     def guidance(self, scale: float | None) -> np.float32 | None:
         """The scale to guide by, or `None` where one pass of the network is enough."""
@@ -110,16 +113,19 @@ class Denoiser:
         return np.float32(scale) if can_guide and scale != 1 else None
 
     def guided_output(
-        self, noisy: Tensor, t: Tensor, labels: Any, context: Tensor, scale: Tensor
+        self, noisy: Tensor, step: Plan, labels: Any, context: Tensor, scale: Tensor
     ) -> Tensor:
         """Classifier-free guidance (Ho and Salimans 2022): extrapolate away from "no label"."""
-        t = t + ops.zeros(ops.shape(noisy)[:1])
+        t = step.t + ops.zeros(ops.shape(noisy)[:1])
         if scale is None:
-            return self.network(noisy, t, labels, None, context)
+            output = self.network(noisy, t, labels, None, context)
+            return self.heads.for_sampling(output, step.level)
         blank = self.model.condition.blank(labels)
         halves: list[Any] = [(noisy, t, given, None, context) for given in (labels, blank)]
         both = optree.tree_map(lambda *pair: ops.concatenate(pair), *halves)
-        labelled, unlabelled = ops.split(self.network(*both), 2)
+        labelled, unlabelled = ops.split(
+            self.heads.for_sampling(self.network(*both), step.level), 2
+        )
         return unlabelled + scale * (labelled - unlabelled)
 
 
@@ -179,7 +185,7 @@ class SamplingLoop:
         def step(index: Tensor, state: SolverState, row: Plan, given: Given, scale: Tensor) -> Any:
             known = None if given.known is None else denoiser.model.space.to_unit(given.known)
             context = denoiser.formulation.context(state.noisy, given.labels, known, given.missing)
-            output = denoiser.guided_output(state.noisy, row.t, given.labels, context, scale)
+            output = denoiser.guided_output(state.noisy, row, given.labels, context, scale)
             shape = state.noisy.shape[1:]
             fresh = noise.normal(given.key, streams.STEPS + index, shape) if adds_noise else 0
             if known is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import optree
 from keras import ops
 
 from kerasgen import noise
@@ -102,10 +103,10 @@ class TwoStageModel(GenerativeModel):
         if kwargs.get("steps_per_epoch") and not datasets.is_array(x):
             data = Data(self._encoded_endlessly(x))
         else:
-            data = self._encoded(Data(x, y, sample_weight))
+            data = self.for_prior(Data(x, y, sample_weight))
         if validation_data is not None:
             held_out = Data(*datasets.unpack_validation(validation_data))
-            validation_data = self._encoded(held_out, kwargs.get("validation_steps"))
+            validation_data = self.for_prior(held_out, kwargs.get("validation_steps"))
 
         def mark_fitted(batch: int, logs: Any) -> None:  # At once, for checkpoints on the way.
             self.prior_state.assign(_FITTED)
@@ -117,23 +118,28 @@ class TwoStageModel(GenerativeModel):
                 self.prior.compile(optimizer)
             return self.prior.fit(**data._asdict(), validation_data=validation_data, **kwargs)
 
-    def _encoded(self, data: Data, most_batches: int | None = None) -> Data:
+    def for_prior(self, data: Data, most_batches: int | None = None) -> Data:
         x, y = self.examples_from(data.x) if isinstance(data.x, Source) else data[:2]
         if datasets.is_array(x):
             return Data(self.encode(x), y, data.sample_weight)
         if datasets.is_endless(x) and not most_batches:
             raise ValueError("The data has no end. Pass `steps_per_epoch` or `validation_steps`.")
-        batches = map(self._encoded_batch, itertools.islice(datasets.batches_of(x), most_batches))
-        codes, labels, *weights = map(np.concatenate, zip(*batches, strict=True))
-        return Data(codes, labels if self.num_classes else None, *weights)
+        batches: Any = map(
+            self._encoded_batch, itertools.islice(datasets.batches_of(x), most_batches)
+        )
+        joined: Any = optree.tree_map(lambda *parts: np.concatenate(parts), *batches)
+        codes, given, *weights = joined
+        if not self.num_classes:  # Zeros stood in for the labels.
+            given = {**given, "label": None} if self.condition.has_arrays else None
+        return Data(codes, given, *weights)
 
     def _encoded_endlessly(self, dataset: Any) -> Iterator[tuple[np.ndarray, ...]]:
         for _ in [1] if isinstance(dataset, Iterator) else itertools.count():
             yield from map(self._encoded_batch, datasets.batches_of(dataset))
 
     def _encoded_batch(self, batch: Any) -> tuple[np.ndarray, ...]:
-        x, y, weights = datasets.unpack(batch)
-        labels = self.condition.for_training(y if self.num_classes else None, len(x))
+        x, y, weights = datasets.unpack(batch, has_arrays := self.condition.has_arrays)
+        labels = self.condition.for_training(y if self.num_classes or has_arrays else None, len(x))
         return self.encode(x), labels, *([] if weights is None else [to_numpy(weights)])
 
     # Keras knows of one model with one optimiser, so the rest tells it which parts are whose.

@@ -13,7 +13,7 @@ from keras import ops
 from kerasgen import noise
 from kerasgen.backend import Tensor
 from kerasgen.backend.kernels import cast, pad, same_conv, silu
-from kerasgen.checks import MOST_FEATURES, MOST_LAYERS, require_integer
+from kerasgen.checks import MOST_FEATURES, MOST_LAYERS, require_integer, require_number
 from kerasgen.layers.module import Module
 from kerasgen.layers.pixel_shuffle import fold_pixels, unfold_pixels
 from kerasgen.layers.step_embedding import StepEmbedding, sinusoids
@@ -39,6 +39,10 @@ class UNetConfig:
         frequency_shift: Step frequency k is 10000^(-k / (widths[0] / 2 - frequency_shift)).
         patch: The network sees squares of this many pixels a side as single positions.
         middle_blocks: The blocks at the bottom of the U.
+        sketch: Whether the "fast" network also predicts from its first blocks, to guide itself.
+        smoothing: How strongly its stem and heads favour a patch's low frequencies, from 0.
+        doubling_norm: Whether it normalises before each doubling, which loses exact colours.
+        top_frequency: Scales all step frequencies.
     """
 
     widths: tuple[int, ...] = (32, 64, 64)
@@ -53,6 +57,10 @@ class UNetConfig:
     frequency_shift: float = 1
     patch: int = 1
     middle_blocks: int = 2
+    sketch: bool = False
+    smoothing: float = 0.0
+    doubling_norm: bool = True
+    top_frequency: float = 1.0
 
     def __post_init__(self) -> None:
         if not self.widths or min(self.widths) < 4 or self.widths[0] % 2:
@@ -61,6 +69,7 @@ class UNetConfig:
         require_integer("patch", self.patch, 1, 16)
         require_integer("len(widths)", len(self.widths), 1, _MOST_LEVELS)
         require_integer("middle_blocks", self.middle_blocks, 1, MOST_LAYERS)
+        require_number("smoothing", self.smoothing, 0, 4)
         most_blocks = MOST_LAYERS // (2 * len(self.widths))
         require_integer("blocks_per_level", self.blocks_per_level, 1, most_blocks)
         if not set(self.attention_levels) <= set(range(len(self.widths))):
@@ -77,6 +86,7 @@ class DenoisingNetwork(Module):
     step. With `rank=1`, the data is signals, `(batch, length, channels)`.
     """
 
+    foreign_fields: tuple[str, ...]  # Of the config, which only the other architecture has.
     step_widening: int  # The width of the step's embedding, over that of the first level.
 
     def __init__(
@@ -92,11 +102,14 @@ class DenoisingNetwork(Module):
         super().__init__(name)
         self.config, self.rank, first = config, rank, config.widths[0]
         self.taps, area = (3, 3 if rank == 2 else 1), config.patch**2
+        for field in self.foreign_fields:
+            if getattr(config, field) != getattr(UNetConfig, field):
+                raise ValueError(f"Only the other `architecture` has `{field}`. Drop it.")
         if rank == 1 and area > 1:
             raise ValueError("`patch` is for images. Drop it.")
         self.step_width, half = self.step_widening * first, first // 2
         frequencies = np.exp(-math.log(10000) * np.arange(half) / (half - config.frequency_shift))
-        features = partial(sinusoids, frequencies=frequencies)
+        features = partial(sinusoids, frequencies=config.top_frequency * frequencies)
         self.step = StepEmbedding(features, first, self.step_width, self.child_name("step"))
         # The extra row stands for "no label".
         self.labels = self.label_table(num_classes + 1, self.step_width) if num_classes else None
@@ -111,8 +124,8 @@ class DenoisingNetwork(Module):
         """`inputs` and `outputs` count the values of one patch."""
         raise NotImplementedError
 
-    def on_patches(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
-        """The network itself, on a grid that each level can halve."""
+    def on_patches(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> list[Tensor]:
+        """The network itself, on a grid that each level can halve: its output, and any sketch."""
         raise NotImplementedError
 
     def call(
@@ -123,15 +136,20 @@ class DenoisingNetwork(Module):
         dropout_key: Any = None,
         vector: Any = None,
     ) -> Tensor:
-        """Dropout is on if there is a `dropout_key`."""
+        """Dropout is on if there is a `dropout_key`. A sketch is stacked behind the output."""
         step = self.step(t) if self.vector is None else self.step(t) + self.vector(vector)
         x = x if self.rank == 2 else x[:, :, None]
         step = silu(step if self.labels is None else step + self.labels(labels))
         (_, height, width, _), patch = x.shape, self.config.patch
         multiple, is_image = patch * 2 ** (len(self.config.widths) - 1), self.rank - 1
         x = pad(x, ((0, 0), (0, -height % multiple), (0, -width % multiple * is_image), (0, 0)))
-        x = unfold_pixels(self.on_patches(fold_pixels(x, patch), step, dropout_key), patch)
-        return cast(x[:, :height, :width] if is_image else x[:, :height, 0], "float32")
+
+        def finished(x: Tensor) -> Tensor:
+            x = unfold_pixels(x, patch)
+            return cast(x[:, :height, :width] if is_image else x[:, :height, 0], "float32")
+
+        outputs = list(map(finished, self.on_patches(fold_pixels(x, patch), step, dropout_key)))
+        return ops.stack(outputs) if self.config.sketch else outputs[0]
 
 
 class Block(Module):

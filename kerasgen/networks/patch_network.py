@@ -4,14 +4,16 @@ Most of its work is in dense layers, which run near a processor's limit. Larger 
 larger patches, and so cost little more.
 """
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor
-from kerasgen.backend.kernels import cast, silu
+from kerasgen.backend.kernels import affine, cast, silu
 from kerasgen.backend.norms import standardise
 from kerasgen.layers.module import Module, project
 from kerasgen.layers.pixel_shuffle import fold_pixels, unfold_pixels
@@ -33,7 +35,8 @@ _POSITION_WAVES = 8  # Along each axis: enough to tell the rows of an 8 x 8 grid
 def default_config(*size: int) -> UNetConfig:
     """Convolutions on about 16 x 16 patches, and attention on 8 x 8. Signals have no patches."""
     patch = min(math.ceil(max(size) / _PATCHES_PER_SIDE), _LARGEST_PATCH) if len(size) == 2 else 1
-    return UNetConfig((48, 160), head_width=32, patch=patch, middle_blocks=4)
+    parts: Any = {"sketch": True, "smoothing": 1.0, "doubling_norm": False, "top_frequency": 0.1}
+    return UNetConfig((48, 128), head_width=32, patch=patch, middle_blocks=4, **parts)
 
 
 class NearbyMixer(Module):
@@ -87,13 +90,10 @@ class PatchNetwork(DenoisingNetwork):
     """Each level but the last has `blocks_per_level` on the way down, and one more on the way up.
     The last has the `middle_blocks`, all but the first with attention."""
 
-    step_widening = 2
+    foreign_fields, step_widening = ("norm_groups", "pad_before_halving"), 2
 
     def make_layers(self, inputs: int, outputs: int) -> None:
         config, widths = self.config, self.config.widths
-        for name in ("norm_groups", "pad_before_halving"):
-            if getattr(config, name) != getattr(UNetConfig, name):
-                raise ValueError(f'Only the "unet" architecture has `{name}`. Drop it.')
 
         def block(name: str, level: int, attend: bool = False) -> MixingBlock:
             name, width = self.child_name(name), widths[level]
@@ -118,23 +118,59 @@ class PatchNetwork(DenoisingNetwork):
         ]
         self.up = [block(f"up_{k}_{i}", k) for k in levels for i in range(count + 1)]
         self.head = self.dense("head", widths[0], outputs, zero=True)
+        if config.sketch:
+            coarse = outputs * area ** len(levels)
+            self.sketch_head = self.dense("sketch_head", widths[-1], coarse, zero=True)
 
-    def on_patches(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
+    def on_patches(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> list[Tensor]:
         def through(blocks: list[MixingBlock], x: Tensor) -> Tensor:
             for block in blocks:
                 x = block(x, step, dropout_key)
             return x
 
-        x, skips, count = project(self.stem, x), [], self.config.blocks_per_level
+        x, skips, count = self._read(x), [], self.config.blocks_per_level
         for level, halving in enumerate(self.halvings):
             skips.append(through(self.down[level * count :][:count], x))
             x = project(halving, fold_pixels(skips[-1], 2, self.rank))
-        x = through(self.middle, x + project(self.positions, _position_features(*x.shape[1:3])))
+        x = x + project(self.positions, _position_features(*x.shape[1:3]))
+        early = through(self.middle[:1], x)
+        x = through(self.middle[1:], early)
         for level, doubling in reversed(list(enumerate(self.doublings))):
-            finer = project(doubling, _normed(x, self.config.norm_epsilon))
-            x = skips.pop() + unfold_pixels(finer, 2, self.rank)
+            x = _normed(x, self.config.norm_epsilon) if self.config.doubling_norm else x
+            x = skips.pop() + unfold_pixels(project(doubling, x), 2, self.rank)
             x = through(self.up[level * (count + 1) :][: count + 1], x)
-        return project(self.head, x)
+        if not self.config.sketch:
+            return [self._drawn(self.head, x)]
+        sketch, levels = self._drawn(self.sketch_head, early), len(self.halvings)
+        return [self._drawn(self.head, x), unfold_pixels(sketch, 2**levels, self.rank**levels)]
+
+    def _read(self, patches: Tensor) -> Tensor:
+        kernel, dtype = self.stem.kernel, self.stem.compute_dtype
+        kernel = self._smoothed(kernel, math.prod(kernel.shape) // self.config.patch**2)
+        return affine(*(cast(x, dtype) for x in (patches, kernel, self.stem.bias)))
+
+    def _drawn(self, head: Any, x: Tensor) -> Tensor:
+        channels = self.head.units // self.config.patch**2
+        weights = (self._smoothed(weight, channels) for weight in (head.kernel, head.bias))
+        return affine(*(cast(each, head.compute_dtype) for each in (x, *weights)))
+
+    def _smoothed(self, weight: Any, inner: int) -> Tensor:
+        """`weight`, filtered across the pixels of a patch, each of which has `inner` values."""
+        patch, power = self.config.patch, self.config.smoothing
+        if patch == 1 or not power:
+            return weight
+        pixels = ops.reshape(ops.cast(weight, "float32"), (-1, patch**2, inner))
+        return ops.reshape(ops.einsum("pq,nqc->npc", _low_pass(patch, power), pixels), weight.shape)
+
+
+@functools.cache
+def _low_pass(side: int, power: float) -> np.ndarray:
+    """Scales a patch's cosines as pictures do. Learning then starts where their energy is."""
+    index = np.arange(side)
+    waves = np.cos(np.pi * np.outer(index + 0.5, index) / side)
+    waves = np.kron(*[waves / np.linalg.norm(waves, axis=0)] * 2)
+    gains = (1 + 2 * np.hypot(index[:, None], index).ravel()) ** -power
+    return np.float32(waves * gains / np.sqrt(np.mean(gains**2)) @ waves.T)  # type: ignore
 
 
 def _normed(x: Tensor, epsilon: float) -> Tensor:

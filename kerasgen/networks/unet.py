@@ -46,22 +46,32 @@ class Attention(Module):
 
 
 class ResidualBlock(Block):
-    """Two convolutions with the step added between them, then attention if asked for."""
+    """Two convolutions with the step added between them, then attention if asked for.
+
+    With a `step_width` of 0 it takes no step.
+    """
 
     def __init__(
-        self, inputs: int, width: int, attend: bool, taps: Taps, config: UNetConfig, name: str
+        self,
+        inputs: int,
+        width: int,
+        attend: bool,
+        taps: Taps,
+        config: UNetConfig,
+        name: str,
+        step_width: int,
     ) -> None:
         super().__init__(config, name)
         self.norm_1 = _norm(self, "norm_1", inputs, config)
         self.conv_1 = self.conv2d("conv_1", inputs, width, taps)
-        self.step = self.dense("step", 4 * config.widths[0], width)
+        self.step = self.dense("step", step_width, width) if step_width else None
         self.norm_2 = _norm(self, "norm_2", width, config)
         self.conv_2 = self.conv2d("conv_2", width, width, taps, zero=True)
         self.shortcut = self.conv2d("shortcut", inputs, width, 1) if inputs != width else None
         self.attention = Attention(width, config, self.child_name("attention")) if attend else None
 
-    def call(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
-        offset = project(self.step, step)[:, None, None]
+    def call(self, x: Tensor, step: Tensor = None, dropout_key: noise.Key | None = None) -> Tensor:
+        offset = 0 if self.step is None else project(self.step, step)[:, None, None]
         h = convolve(self.conv_1, self.norm_1(x, silu=True), offset)
         h = self.dropped(self.norm_2(h, silu=True), dropout_key)
         x = convolve(self.conv_2, h) + (x if self.shortcut is None else project(self.shortcut, x))
@@ -101,14 +111,16 @@ class Doubling(Module):
 class UNet(DenoisingNetwork):
     """Residual blocks of convolutions, with a skip from each on the way down to the way up."""
 
-    step_widening = 4
+    foreign_fields, step_widening = ("sketch", "smoothing", "doubling_norm"), 4
 
     def make_layers(self, inputs: int, outputs: int) -> None:
         config, widths, taps, rank = self.config, self.config.widths, self.taps, self.rank
         self.stem = self.conv2d("stem", inputs, widths[0], taps)
 
         def block(name: str, inputs: int, width: int, attend: bool) -> ResidualBlock:
-            return ResidualBlock(inputs, width, attend, taps, config, self.child_name(name))
+            return ResidualBlock(
+                inputs, width, attend, taps, config, self.child_name(name), self.step_width
+            )
 
         down, halvings, skips = [], [], [widths[0]]
         for level, width in enumerate(widths):
@@ -141,7 +153,7 @@ class UNet(DenoisingNetwork):
         self.norm = _norm(self, "norm", widths[0], config)
         self.head = self.conv2d("head", widths[0], outputs, taps, zero=True)
 
-    def on_patches(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> Tensor:
+    def on_patches(self, x: Tensor, step: Tensor, dropout_key: noise.Key | None) -> list[Tensor]:
         x, per_level = self.stem(x), self.config.blocks_per_level
         margin = (int(self.config.pad_before_halving), 1)
         margins = ((0, 0), margin, margin if self.rank == 2 else (0, 0), (0, 0))
@@ -158,7 +170,7 @@ class UNet(DenoisingNetwork):
             if i and i % (per_level + 1) == 0:
                 x = self.doublings[i // (per_level + 1) - 1](x)
             x = block(ops.concatenate([x, skips.pop()], axis=-1), step, dropout_key)
-        return convolve(self.head, self.norm(x, silu=True))
+        return [convolve(self.head, self.norm(x, silu=True))]
 
 
 def _norm(parent: Module, name: str, width: int, config: UNetConfig) -> GroupNorm:

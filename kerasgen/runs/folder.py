@@ -78,6 +78,11 @@ class RunFolder:
         with atomic(self.path / RUN_RECORD) as scratch:
             scratch.write_text(json.dumps(self.record) + "\n")
 
+    def log(self, line: str) -> None:
+        if self.writes:
+            with (self.path / "log.txt").open("a", encoding="utf-8") as file:
+                print(line, file=file)
+
     def write_plot(self) -> None:
         curves = {name: s["losses"] for name, s in self.record["stages"].items() if s["losses"]}
         if self.writes and curves:
@@ -86,6 +91,13 @@ class RunFolder:
     def write_preset(self, model: GenerativeModel) -> None:
         if self.writes:
             store.update(model, preset_in(self.path), sample=replicas.count() == 1)
+
+
+def form_of_run(path: Path) -> Any:
+    """What a begun run decodes its data to. Today's device or release may choose otherwise."""
+    if not ((path / RUN_RECORD).exists() and (path / RUN_CHECKPOINT).exists()):
+        return None
+    return read_run(path)["identity"].get("settings", [None])[0]
 
 
 def _described(setting: Any) -> Any:

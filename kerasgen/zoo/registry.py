@@ -31,6 +31,12 @@ def folder(name: PathLike, revision: str | None = None) -> Path:
     raise ValueError(f"{os.fspath(name)!r} is neither a preset nor an existing path. {hint}")
 
 
+def pinned_hash(name: Any) -> str | None:
+    """The SHA-256 of the weights that a bundled preset downloads, if `name` is such a preset."""
+    is_preset = isinstance(name, str) and name in presets()
+    return store.pinned_hash(BUNDLED / name) if is_preset else None
+
+
 def info(name: PathLike) -> str:
     """A preset's card, as Markdown. No weights are loaded."""
     if hub.is_address(name):

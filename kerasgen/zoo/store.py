@@ -96,7 +96,7 @@ def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> Generative
         if not isinstance(pin, dict) or not isinstance(pin.get("source"), str):
             raise ValueError(f'In {folder / MANIFEST}, "diffusers" needs a "source" repository.')
         files = diffusers.download(pin["source"], pin.get("revision"))
-        config, weights = diffusers.read(files, pin.get("sha256"))
+        _, config, weights = diffusers.read(files, pin.get("sha256"))
         return build(kind, {**config, **manifest["config"]}, weights, overrides)
     if "published" in manifest:
         source = manifest["published"]
@@ -107,6 +107,11 @@ def load(folder: Path, family: type, overrides: Mapping[str, Any]) -> Generative
         # Under NumPy 2.1 and earlier, presets were saved with a stray array of this name.
         weights = {name: arrays[name] for name in arrays if name != "allow_pickle"}
         return build(kind, manifest["config"], weights, overrides)
+
+
+def pinned_hash(folder: Path) -> str | None:
+    hashes = _read_manifest(folder).get("diffusers", {}).get("sha256", {})
+    return next((digest for file, digest in hashes.items() if not file.endswith(".json")), None)
 
 
 def read_card(folder: Path) -> str:

@@ -18,7 +18,7 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 _VARIATIONS = dict.fromkeys(
     ("ddpm_fast", "ddpm_given", "ddpm_upsampling", "diffwave_base", "multiscale"),
     pytest.mark.slow_to_compile,
-)
+) | dict.fromkeys(("vqvae_fsq", "vqvae_residual"), pytest.mark.slow_to_compile)
 
 
 @pytest.fixture(
@@ -54,7 +54,8 @@ def values(variables):
 
 
 def test_every_family_has_a_case():
-    assert {case.func for case in tiny.CASES.values()} == set(kerasgen.families.FAMILIES.values())
+    cases = (*tiny.CASES.values(), tiny.AUTOENCODER, tiny.LATENT_DDPM)
+    assert {case.func for case in cases} == set(kerasgen.families.FAMILIES.values())
 
 
 @pytest.mark.once
@@ -158,7 +159,7 @@ def test_mixed_precision_trains_with_the_default_optimiser(case):
 
 
 @pytest.mark.slow_to_compile(
-    "diffwave_fast", "ddpm", "ddpm_fast", "ddpm_signals", "pixelrnn", "vqvae"
+    "diffwave_fast", "ddpm", "ddpm_fast_2", "ddpm_signals", "pixelrnn", "vqvae"
 )
 @pytest.mark.parametrize("name", tiny.STORED)
 def test_stored_files_give_the_same_samples_on_this_backend(name):
@@ -172,11 +173,7 @@ def test_stored_files_give_the_same_samples_on_this_backend(name):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        n
-        for n, case in tiny.CASES.items()
-        if case.func is not kerasgen.DiffWave and n[:5] != "ddpm_"
-    ],
+    [n for n, case in tiny.CASES.items() if case.func is not kerasgen.DiffWave and "_" not in n],
 )
 def test_images_of_another_range_or_shape_are_refused_before_the_first_step(name):
     model = tiny.CASES[name]()

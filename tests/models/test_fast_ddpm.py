@@ -7,10 +7,11 @@ from hypothesis import given, strategies
 from keras import ops
 
 import kerasgen
-from kerasgen import noise
+from kerasgen import noise, optimizers
 from kerasgen.backend import to_numpy
 from kerasgen.callbacks import Budget
 from kerasgen.diffusion import process, samplers, schedules
+from kerasgen.diffusion.heads import WithSketch
 from kerasgen.zoo.weights import rebuilt
 
 pytestmark = pytest.mark.once
@@ -26,7 +27,7 @@ def test_a_ddim_step_is_the_euler_step_of_the_straight_path(first, way):
     moved = samplers.advance(samplers.ddim(t, kept[t]).at(0), x * scale[first], estimate, 0)
     velocity = (x - estimate) / share[first]
     assert moved / scale[t[1]] == pytest.approx(x + np.diff(share[t])[0] * velocity, abs=1e-5)
-    assert np.median(share) == pytest.approx(0.73, abs=0.005)
+    assert np.median(share) == pytest.approx(0.668, abs=0.005)
 
 
 @pytest.mark.parametrize("prediction", process.PREDICTIONS)
@@ -48,6 +49,41 @@ def test_the_loss_on_velocity_is_the_same_whatever_is_predicted(prediction):
     np.testing.assert_allclose(
         error(prediction, "velocity"), error("velocity", "output"), atol=1e-5
     )
+
+
+def test_the_sketch_guides_only_at_noisy_levels_and_edges_weigh_more_than_a_shift():
+    heads, output = WithSketch(3.0), ops.array([[[1.0]], [[0.5]]])
+    for noise_level, expected in ((0.8, 2.0), (0.3, 1.0)):
+        level = process.Level(ops.array((1 - noise_level**2) ** 0.5), ops.array(noise_level))
+        assert to_numpy(heads.for_sampling(output, level)).item() == expected
+    flat = np.ones((2, 1, 4, 4, 1), np.float32)
+    checks = flat * np.float32(-1) ** np.indices((4, 4, 1)).sum(0, dtype=np.float32)
+    assert [to_numpy(heads.loss(ops.array(x))).item() for x in (flat, checks)] == [1.5, 1.5 * 17]
+
+
+@given(strategies.integers(16, 40), strategies.integers(16, 40), strategies.integers(0, 99))
+def test_rough_muon_keeps_the_directions_and_evens_their_sizes(rows, columns, seed):
+    gradient = np.random.default_rng(seed).standard_normal((rows, 2 * columns + 80), np.float32)
+    update = to_numpy(optimizers._orthogonalise(ops.array(gradient), rough=True))
+    left, _, right = np.linalg.svd(gradient, full_matrices=False)
+    assert np.vdot(update, left @ right) > 0.95 * np.linalg.norm(update) * rows**0.5
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "expected"),
+    [
+        ((64, 64, 4), {}, ("fast", 16, 3)),
+        ((64, 64, 2), {"value_range": "auto"}, ("fast", 16, 1)),
+        ((32, 32, 2), {"value_range": "auto"}, ("unet", 32, 1)),
+        ((16, 16, 1), {}, ("unet", 32, 1)),
+        ((256, 256, 3), {"widths": (8,)}, ("unet", 2, 1)),
+        ((32, 32, 3), {"attention_levels": ()}, ("unet", 32, 1)),
+        ((32, 32, 3), {"prediction": "noise"}, ("unet", 32, 1)),
+    ],
+)
+def test_defaults_follow_the_data_and_the_u_nets_arguments_still_get_it(shape, options, expected):
+    model = kerasgen.DDPM(shape, **options)
+    assert (model.architecture, model.default_batch_size, model.self_guidance) == expected
 
 
 def test_it_learns_where_each_class_puts_its_square():
@@ -83,6 +119,7 @@ def test_inpainting_keeps_the_known_pixels_and_the_weights_suit_another_size():
     [
         ({"architecture": "quick"}, "fast"),
         ({"norm_groups": 4}, "norm_groups"),
+        ({"architecture": "unet", "self_guidance": 2}, "sketch"),
         ({"head_width": 3}, "divide"),
     ],
 )

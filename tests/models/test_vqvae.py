@@ -67,7 +67,9 @@ def test_sampling_needs_a_prior_that_is_up_to_date(tmp_path):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(("downsampling", "grid"), [(2, (7, 5)), (4, (4, 3)), (8, (2, 2))])
+@pytest.mark.parametrize(
+    ("downsampling", "grid"), [(2, (7, 5)), (4, (4, 3)), (8, (2, 2)), (16, (1, 1))]
+)
 def test_any_size_and_downsampling(downsampling, grid):
     model = kerasgen.VQVAE((13, 9, 1), downsampling=downsampling, width=8)
     images = np.random.randint(0, 256, (2, 13, 9, 1))

@@ -189,8 +189,75 @@ def test_other_schedulers_take_the_steps_of_diffusers(small, tmp_path, monkeypat
     np.testing.assert_allclose(made, (x.permute(0, 2, 3, 1).clamp(-1, 1) + 1) * 127.5, atol=1)
 
 
+_HALVES = {
+    "block_out_channels": (8, 16),
+    "down_block_types": ("DownEncoderBlock2D",) * 2,
+    "up_block_types": ("UpDecoderBlock2D",) * 2,
+    "norm_num_groups": 4,
+}
+
+
+def as_bytes(x):
+    return ((x.permute(0, 2, 3, 1).clamp(-1, 1) + 1) * 127.5).numpy()
+
+
+@torch.no_grad()
+def assert_codes_alike(model, theirs, picture):
+    encoded = theirs.encode(torch.tensor(picture).permute(0, 3, 1, 2) / 127.5 - 1)
+    expected = encoded.latents if "latents" in encoded else encoded.latent_dist.mean
+    latents = model.encode(picture)
+    np.testing.assert_allclose(latents, expected.permute(0, 2, 3, 1), atol=2e-3)
+    np.testing.assert_allclose(model.decode(latents), as_bytes(theirs.decode(expected)[0]), atol=1)
+
+
 @pytest.mark.once
-def test_a_latent_pipeline_is_refused(small, tmp_path):
-    diffusers.LDMPipeline(diffusers.VQModel(), *small[1:]).save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="pipeline's vqvae"):
+@pytest.mark.parametrize("kind", ["AutoencoderKL", "VQModel"])
+def test_an_autoencoder_matches_diffusers(kind, tmp_path):
+    torch.manual_seed(0)
+    theirs = getattr(diffusers, kind)(**_HALVES, layers_per_block=2).eval()
+    theirs.save_pretrained(tmp_path)
+    assert_codes_alike(zoo.import_diffusers(tmp_path), theirs, tiny.IMAGES[:2, :4])
+    edit(tmp_path / "config.json", use_quant_conv=False)
+    with pytest.raises(ValueError, match="use_quant_conv=False"):
+        zoo.import_diffusers(tmp_path)
+
+
+@pytest.mark.slow_to_compile
+def test_sd_vae_matches_diffusers_and_a_latent_ddpm_pins_it(tmp_path):
+    try:
+        model = kerasgen.LatentDDPM("sd_vae", (16, 16, 3), widths=(8,), latent_range=(-9, 9))
+    except ConnectionError as error:
+        pytest.skip(str(error))
+    pin = json.loads((zoo.folder("sd_vae") / "preset.json").read_text())["diffusers"]
+    folder = zoo.convert.diffusers.download(pin["source"], pin["revision"])
+    theirs = diffusers.AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
+    photo = kerasgen.images.read(zoo.folder("ddpm_cifar10") / "sample.png")[None, :32, :40]
+    assert_codes_alike(model.autoencoder, theirs, photo)
+    zoo.save(model, tmp_path, sample=False)
+    config = json.loads((tmp_path / "preset.json").read_text())["config"]
+    assert config["autoencoder"]["sha256"] in pin["sha256"].values()
+    assert (tmp_path / "weights.npz").stat().st_size < 1e6
+    np.testing.assert_array_equal(*(m.sample(seed=0) for m in (zoo.load(tmp_path), model)))
+    edit(tmp_path / "preset.json", config={**config, "autoencoder": {"preset": "sd_vae"}})
+    with pytest.raises(ValueError, match="needs the autoencoder 'sd_vae' with the hash"):
+        zoo.load(tmp_path)
+
+
+@pytest.mark.slow_to_compile
+def test_a_latent_pipeline_matches_diffusers(small, tmp_path):
+    torch.manual_seed(0)
+    coder = diffusers.VQModel(**_HALVES, vq_embed_dim=1, num_vq_embeddings=8).eval()
+    torch.nn.init.normal_(coder.quantize.embedding.weight, std=3)
+    scheduler = diffusers.DDIMScheduler.from_config(small[2].config)
+    unet = copy.deepcopy(small[1])
+    unet.register_to_config(sample_size=8)
+    (pipeline := diffusers.LDMPipeline(coder, unet, scheduler)).save_pretrained(tmp_path)
+    options = {"num_inference_steps": 5, "output_type": "np"}
+    expected = pipeline(2, torch.Generator().manual_seed(1), **options).images
+    noise = torch.randn(2, 1, 8, 8, generator=torch.Generator().manual_seed(1)).permute(0, 2, 3, 1)
+    made = zoo.import_diffusers(tmp_path).sample(noise=noise, sampler="ddim", steps=5)
+    assert made.std() > 10
+    np.testing.assert_allclose(made, 255 * expected, atol=1)
+    edit(tmp_path / "model_index.json", bert=["transformers", "BertModel"])
+    with pytest.raises(ValueError, match="pipeline's bert"):
         zoo.import_diffusers(tmp_path)

@@ -28,6 +28,7 @@ class Imputation(Synthesis):
     """
 
     diffuses_the_data, usual_steps = False, (24, "quadratic")
+    usual_architecture = "unet"
 
     @property
     def inpainting(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -12,7 +12,7 @@ from keras.saving import serialize_keras_object
 
 from kerasgen import families, progress, streams
 from kerasgen import noise as seeded
-from kerasgen.backend import Tensor, to_numpy
+from kerasgen.backend import Tensor, devices, to_numpy
 from kerasgen.backend.kernels import join
 from kerasgen.checks import (
     MOST_ENTRIES,
@@ -24,10 +24,11 @@ from kerasgen.checks import (
 from kerasgen.data.source import Source
 from kerasgen.diffusion import bound, process, samplers, schedules
 from kerasgen.diffusion.fitted_solver import FittedSolver
+from kerasgen.diffusion.heads import OneHead, WithSketch
 from kerasgen.diffusion.samplers import Sampler
 from kerasgen.models.base import AVERAGE_DECAY, Batch, GenerativeModel
 from kerasgen.models.conditions import Condition
-from kerasgen.models.ddpm.architectures import ARCHITECTURES
+from kerasgen.models.ddpm.architectures import ARCHITECTURES, names_a_design, sizes_for_a_gpu
 from kerasgen.models.ddpm.given_arrays import GivenArrays, condition_space, usual_condition_shape
 from kerasgen.models.ddpm.imputation import Imputation
 from kerasgen.models.ddpm.inpainting import inpainted
@@ -40,7 +41,11 @@ from kerasgen.models.spaces.pixels import image_space
 from kerasgen.models.spaces.signals import signal_space
 from kerasgen.models.spaces.values import ValueRange
 from kerasgen.networks.denoising import DenoisingNetwork, UNetConfig
+from kerasgen.optimizers import Muon
 
+_LEAST_GPU_SIDE = 48  # Smaller pictures keep the same network on any device.
+_SELF_GUIDANCE = 3.0
+_BATCH_POSITIONS = (2**17, 2**20)  # Of the network's finest level, on a CPU and on a GPU.
 _USUAL_LENGTH = 128  # Of a window of a long signal.
 _SMALL_SIDE = 16  # Of an upsampler's crops, before enlarging.
 
@@ -66,6 +71,7 @@ class DDPM(GenerativeModel):
         upsampling: Learn to enlarge by this factor, on crops of `image_shape` from larger pictures.
         architecture: "unet", the paper's network, or "fast", which works on patches. Each has
             its own defaults for the `schedule`, `prediction`, `loss_on`, `spacing` and sizes.
+            By default "fast" for pictures of 32 pixels and more, unless you name one of those.
         schedule: How much noise each step adds: "cosine", "straight", "linear", "su", or a list
             of variances.
         timesteps: T, the length of a named schedule.
@@ -77,6 +83,8 @@ class DDPM(GenerativeModel):
         spacing: Which steps "ddim" and "ddpm" sampling visit. `sample` lists the choices.
         guidance_scale: The default strength of labels and conditions. 1 is none, and 0 ignores
             them. By default 2, and with a `condition_shape` 1, which keeps the data's spread.
+        self_guidance: How far a "fast" network's estimate moves away from its own sketch. 1 is not
+            at all. By default 3 for 8-bit pictures without a condition, and otherwise 1.
         solver: The config of a `FittedSolver` for these weights. Training discards it.
         network: A built Keras model to use in place of the U-Net. It maps `[x_t, t]`, or
             `[x_t, t, labels]` where label `num_classes` means none, to its `prediction`. A
@@ -93,7 +101,6 @@ class DDPM(GenerativeModel):
         **kwargs: The rarer fields of `UNetConfig`, and Keras's own, such as `name` and `dtype`.
     """
 
-    generates_with_xla = trains_with_xla = False
     takes_classes, data_kinds, inpaints_any_size = True, ("images", "signals"), True
     settings = ("sampler", "steps", "guidance_scale", "spacing", "clip", "eta")
 
@@ -106,7 +113,7 @@ class DDPM(GenerativeModel):
         condition_shape: Sequence[int] | None = None,
         condition_range: ValueRange = "auto",
         upsampling: int | None = None,
-        architecture: str = "unet",
+        architecture: str | None = None,
         schedule: str | Sequence[float] | None = None,
         timesteps: int = 1000,
         prediction: str | None = None,
@@ -116,11 +123,12 @@ class DDPM(GenerativeModel):
         clip: bool = True,
         spacing: str | None = None,
         guidance_scale: float | None = None,
+        self_guidance: float | None = None,
         solver: dict[str, Any] | None = None,
         network: keras.Layer | None = None,
         widths: Sequence[int] | None = None,
-        blocks_per_level: int = 1,
-        attention_levels: Sequence[int] = (),
+        blocks_per_level: int | None = None,
+        attention_levels: Sequence[int] | None = None,
         dropout: float | None = None,
         class_names: Sequence[str] | None = None,
         value_range: ValueRange | None = None,
@@ -128,11 +136,16 @@ class DDPM(GenerativeModel):
         average_decay: float = AVERAGE_DECAY,
         **kwargs: Any,
     ) -> None:
-        rarer = {name: kwargs.pop(name) for name in vars(UNetConfig()) if name in kwargs}
+        sizes = {name: kwargs.pop(name, None) for name in vars(UNetConfig())} | {
+            "widths": tuple(widths) if widths else None,
+            "blocks_per_level": blocks_per_level,
+            "attention_levels": None if attention_levels is None else tuple(attention_levels),
+            "dropout": dropout,
+        }
+        sizes = {name: value for name, value in sizes.items() if value is not None}
         space = _space_for(image_shape, signal_shape, value_range, upsampling)
         super().__init__(space, num_classes, class_names, seed, average_decay, **kwargs)
-        self.architecture = require_choice("architecture", architecture, ARCHITECTURES)
-        self.upsampling, design = upsampling, self.design
+        self.upsampling = upsampling
         self.condition_shape = None if condition_shape is None else tuple(condition_shape)
         self.task: Any = (Synthesis if signal_shape is None else Imputation)(self)
         if upsampling and self.condition_shape:
@@ -145,6 +158,13 @@ class DDPM(GenerativeModel):
         elif self.condition_shape is not None:
             given = condition_space(self.condition_shape, condition_range, space)
             self.condition = GivenArrays.beside(self.condition, given)
+        process_arguments = {"schedule": schedule, "prediction": prediction, "loss_on": loss_on}
+        is_designed = names_a_design({**sizes, **process_arguments, "network": network})
+        architecture = architecture or ("unet" if is_designed else self.task.usual_architecture)
+        self.architecture = require_choice("architecture", architecture, ARCHITECTURES)
+        design = self.design
+        self.generates_with_xla = self.trains_with_xla = design.has_small_layers
+        self.usual_rate = design.rate
         prediction = prediction or design.prediction or self.task.prediction
         schedule = design.schedule if schedule is None else schedule
         if guidance_scale is None:
@@ -164,11 +184,7 @@ class DDPM(GenerativeModel):
         self.guidance_scale = require_number("guidance_scale", guidance_scale)
         self._solver = FittedSolver.from_config(solver) if solver else None
         usual = design.usual_config(self.task)
-        shape = {"blocks_per_level": blocks_per_level, "attention_levels": tuple(attention_levels)}
-        dropout = usual.dropout if dropout is None else dropout
-        self.unet_config = dataclasses.replace(
-            usual, widths=tuple(widths or usual.widths), dropout=dropout, **shape, **rarer
-        )
+        self.unet_config = dataclasses.replace(usual, **sizes)
         for name, value in vars(self.unet_config).items():
             setattr(self, name, value if network is None or name != "widths" else None)
         self._has_unet = network is None
@@ -179,7 +195,9 @@ class DDPM(GenerativeModel):
         elif not network.built:
             raise ValueError("`network` has no weights yet. Call it once on an example first.")
         diffusion = process.Process(self.betas, prediction, self.loss_on)
-        self.denoiser = Denoiser(self, diffusion, self._network_output, self.task)
+        self.denoiser = Denoiser(
+            self, diffusion, self._network_output, self.task, self._heads(self_guidance)
+        )
         self.adopt(network, ("denoiser_loss",))
 
     def _make_unet(self) -> DenoisingNetwork:
@@ -190,6 +208,25 @@ class DDPM(GenerativeModel):
             return self.design.network(
                 channels, self.num_classes, self.unet_config, "network", more, vector, len(grid)
             )
+
+    def _heads(self, self_guidance: float | None) -> OneHead:
+        has_sketch = self._has_unet and self.unet_config.sketch
+        usual = _SELF_GUIDANCE if has_sketch and not self.task.is_measured else 1.0
+        scale = require_number("self_guidance", usual if self_guidance is None else self_guidance)
+        if scale != 1 and not has_sketch:
+            raise ValueError('`self_guidance` needs the sketch of a "fast" network. Drop it.')
+        self.self_guidance = scale
+        return WithSketch(scale) if has_sketch else OneHead()
+
+    def default_optimizer(self) -> keras.optimizers.Optimizer:
+        return Muon(self.usual_rate, rough=self.design.has_small_layers, global_clipnorm=1.0)
+
+    @property
+    def default_batch_size(self) -> int:  # type: ignore[override]
+        """Large pictures in small patches get a smaller one, which fits in memory."""
+        is_gpu, positions = devices.has_accelerator(), math.prod(self.space.shape[:-1])
+        fitting = _BATCH_POSITIONS[is_gpu] * self.unet_config.patch**2 // positions
+        return min(self.design.batch_sizes[is_gpu], 2 ** max(fitting.bit_length() - 1, 0))
 
     design = property(lambda self: ARCHITECTURES[self.architecture])
     image_shape = property(lambda self: self.space.shape if self.space.kind == "images" else None)
@@ -202,6 +239,10 @@ class DDPM(GenerativeModel):
         return self.condition.space.value_range if self.condition_shape else "auto"
 
     @classmethod
+    def usual_side(cls) -> int:
+        return 128 if devices.has_accelerator() else 64
+
+    @classmethod
     def defaults_for(cls, source: Source, config: dict[str, Any]) -> dict[str, Any]:
         defaults = super().defaults_for(source, config)
         *grid, channels = source.form
@@ -210,6 +251,10 @@ class DDPM(GenerativeModel):
             defaults |= {"image_shape": None, "signal_shape": (length, channels)}
         elif factor := config.get("upsampling"):
             defaults["image_shape"] = (_SMALL_SIDE * factor, _SMALL_SIDE * factor, channels)
+        elif devices.has_accelerator() and not names_a_design(config):
+            side = max((config.get("image_shape") or grid)[:2])
+            if side >= _LEAST_GPU_SIDE and config.get("architecture") != "unet":
+                defaults |= sizes_for_a_gpu(side)
         if source.condition:
             shape = config.get("image_shape") or source.form
             defaults["condition_shape"] = usual_condition_shape(source, shape)
@@ -218,6 +263,20 @@ class DDPM(GenerativeModel):
     @classmethod
     def argument_names(cls) -> list[str]:
         return list(dict.fromkeys([*super().argument_names(), *vars(UNetConfig())]))
+
+    @classmethod
+    def upgraded(cls, config: dict[str, Any]) -> dict[str, Any]:
+        """A config without `sketch` relied on other defaults, and on a noisier "straight"."""
+        if "sketch" in config:
+            return config
+        if config.get("schedule") == "straight":
+            config = {**config, "schedule": schedules.straight(config["timesteps"], 1).tolist()}
+        parts = ("sketch", "smoothing", "doubling_norm", "top_frequency")
+        return {"architecture": "unet", **{x: getattr(UNetConfig, x) for x in parts}, **config}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return super().from_config(cls.upgraded(config))
 
     def get_config(self) -> dict[str, Any]:
         config = {**super().get_config(), "solver": self.solver and self.solver.get_config()}
@@ -263,8 +322,8 @@ class DDPM(GenerativeModel):
             sampler: "dpm++" (DPM-Solver++), "ddim", "ddpm" (ancestral), or your own function.
                 With no setting at all, a model that has a fitted `solver` uses that.
             steps: From 1 to T. By default 50 for "ddim", and T for "ddpm". "dpm++" takes
-                12, or 16 in the "fast" architecture; 24 quadratic ones with a condition, signals
-                or a range per channel; and 2 in an upsampler.
+                12, in the "fast" architecture 16, and with `self_guidance` 48; 24 quadratic ones
+                with a condition, signals or a range per channel; and 2 in an upsampler.
             guidance_scale: The strength of labels, if not the model's own.
             spacing: "trailing", "leading", "linspace" or "quadratic". By default the model's own,
                 and for "dpm++" the architecture's.

@@ -44,6 +44,7 @@ def sampling_loop(
     plan = samplers.named(sampler, t, model.alpha_bars[t], model.variance, eta)
     plan = samplers.with_repeats(plan, model.alpha_bars[t], repeats)
     if clip is None:
-        clip = model.clip and (scale is not None or sampler != "dpm++")
+        is_guided = scale is not None or model.self_guidance != 1
+        clip = model.clip and (is_guided or sampler != "dpm++")
     limit = float(clip and model.task.diffuses_the_data)
     return SamplingLoop(model.denoiser, plan, ReverseStep(model.prediction, limit), scale)

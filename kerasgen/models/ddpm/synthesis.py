@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 PREVIEWS = 16
 _SCORED_TERMS = 16
+_SELF_GUIDED_STEPS = 48  # The many at the clean end smooth away what is left of the patches.
+_LEAST_FAST_SIDES = (32, 48)  # For ordinary pictures, and for measurements.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,12 +31,23 @@ class Synthesis(Formulation):
         return UNetConfig(default_widths(*self.model.space.shape[:-1]))
 
     @property
+    def usual_architecture(self) -> str:
+        least = _LEAST_FAST_SIDES[self.is_measured]
+        return "fast" if max(self.model.space.shape[:2]) >= least else "unet"
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the data may be measurements, whose spread matters more than their looks."""
+        return self.model.condition.has_arrays or self.model.space.dtype != "uint8"
+
+    @property
     def usual_steps(self) -> tuple[int, str]:
         """The number and the spacing of DPM-Solver++'s steps."""
         # Measurements vary little beside their range, and a long last step would flatten that.
-        is_measured = self.model.condition.has_arrays or np.ndim(self.model.space.low)
+        is_fine = self.model.condition.has_arrays or np.ndim(self.model.space.low)
         usual = self.model.design
-        return (24, "quadratic") if is_measured else (usual.steps, usual.spacing)
+        steps = usual.steps if self.model.self_guidance == 1 else _SELF_GUIDED_STEPS
+        return (24, "quadratic") if is_fine else (steps, usual.spacing)
 
     @property
     def inpainting(self) -> dict[str, Any]:

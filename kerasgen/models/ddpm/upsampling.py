@@ -58,6 +58,7 @@ class Upsampling(Synthesis):
 
     diffuses_the_data, prediction, usual_steps = False, "clean", (2, "trailing")
     verbs, usage = ("sample", "upsample", "export"), "large = model.upsample(images, seed=0)"
+    usual_architecture = "unet"
 
     large = property(lambda self: self.model.space)
     small = property(lambda self: self.model.condition.space)

@@ -27,6 +27,10 @@ class Space:
     low: Any
     high: Any
 
+    @property
+    def description(self) -> str:
+        return f"{self.kind} of {' x '.join(map(str, self.shape))}"
+
     # On the way in.
 
     @property

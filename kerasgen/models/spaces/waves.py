@@ -32,6 +32,10 @@ class Waves(Space):
     def form(self) -> int:
         return self.sample_rate
 
+    @property
+    def description(self) -> str:
+        return f"recordings at {self.sample_rate} Hz"
+
     def check_batch(self, x: Any, y: Any) -> None:
         if (shape := as_waves(x).shape)[1:] != self.shape:
             raise ValueError(

@@ -1,14 +1,12 @@
 """The VQ-VAE's encoder, quantiser and decoder (van den Oord et al. 2017, section 4.1)."""
 
-from typing import Any
-
 from keras import ops
 
 from kerasgen.backend import Tensor
 from kerasgen.backend.kernels import pad
 from kerasgen.layers.module import Module
 from kerasgen.layers.pixel_shuffle import unfold_pixels
-from kerasgen.layers.vector_quantizer import VectorQuantizer
+from kerasgen.layers.quantizer import Quantizer
 
 
 class ResidualBlocks(Module):
@@ -35,11 +33,11 @@ class Autoencoder(Module):
         width: int,
         num_blocks: int,
         code_width: int,
-        quantizer: dict[str, Any],
+        quantizer: Quantizer,
         name: str,
     ) -> None:
         super().__init__(name)
-        self.factor = 2**halvings
+        self.factor, self.reach = 2**halvings, num_blocks + 3
         widths = [channels, *(max(width >> i, 4) for i in reversed(range(halvings)))]
         self.downs = [
             self.conv2d(f"down_{i}", widths[i], widths[i + 1], 4, strides=2)
@@ -47,7 +45,8 @@ class Autoencoder(Module):
         ]
         self.encoder = ResidualBlocks(widths[-1], num_blocks, self.child_name("encoder"))
         self.encoder_head = self.dense("encoder_head", widths[-1], code_width)
-        self.quantizer = self.child(VectorQuantizer, "quantizer", (code_width,), **quantizer)
+        self.quantizer = quantizer
+        quantizer.build((None, code_width))
         self.decoder_stem = self.conv2d("decoder_stem", code_width, widths[-1])
         self.decoder = ResidualBlocks(widths[-1], num_blocks, self.child_name("decoder"))
         # Each gives the four pixels of the next size: a transposed convolution without its seams.
@@ -63,8 +62,11 @@ class Autoencoder(Module):
             x = down(ops.relu(x) if i else x)
         return self.encoder_head(self.encoder(x))
 
-    def decode(self, vectors: Tensor, size: tuple[int, ...]) -> Tensor:
+    def quantized(self, vectors: Tensor) -> Tensor:
+        return self.quantizer.decode(self.quantizer.encode(vectors))
+
+    def decode(self, vectors: Tensor) -> Tensor:
         x = self.decoder(self.decoder_stem(vectors))
         for i, up in enumerate(self.ups):
             x = unfold_pixels(up(ops.relu(x) if i else x), 2)
-        return ops.cast(x[:, : size[0], : size[1]], "float32")
+        return ops.cast(x, "float32")

@@ -1,5 +1,6 @@
 """The `VQVAE` class."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,20 +15,22 @@ from kerasgen.export.endpoints import Endpoint, Input
 from kerasgen.layers.code_metrics import CodePerplexity, CodeUsage
 from kerasgen.metrics.fidelity import codebook_usage, psnr
 from kerasgen.models.base import AVERAGE_DECAY, Batch
+from kerasgen.models.latent.coding import HasLatents
+from kerasgen.models.latent.holes import holes_in_cells, spread_into
 from kerasgen.models.pixel_model.variants import PixelCNN
 from kerasgen.models.spaces.pixels import image_space
 from kerasgen.models.spaces.values import ValueRange
 from kerasgen.models.two_stage import TwoStageModel
 from kerasgen.models.vqvae.autoencoder import Autoencoder
+from kerasgen.models.vqvae.quantizers import QUANTIZERS
 
-_HALVINGS = {2: 1, 4: 2, 8: 3}
+_HALVINGS = {2: 1, 4: 2, 8: 3, 16: 4}
 _SHARED_WITH_THE_PRIOR = ("num_classes", "class_names", "temperature", "seed", "average_decay")
-_SPREAD_PIXELS = 24
 _PIXEL_VARIANCE = 0.25  # About that of photographs in [-1, 1]. It scales the reconstruction loss.
 
 
 @families.register("vqvae")
-class VQVAE(TwoStageModel):
+class VQVAE(HasLatents, TwoStageModel):
     """An autoencoder with a grid of discrete codes, and a prior over those grids.
 
         model = VQVAE(image_shape=(32, 32, 3), num_classes=10)
@@ -41,11 +44,15 @@ class VQVAE(TwoStageModel):
     Args:
         image_shape: `(height, width, channels)`, of any size.
         num_classes: The number of labels that the prior is conditioned on.
-        num_codes: The size of the codebook.
-        downsampling: 2, 4 or 8 pixels per code, in each direction.
+        quantizer: "vq", one codebook; "fsq", which rounds a few bounded features; or "residual",
+            several codebooks that each add detail.
+        num_codes: The size of a codebook, by default 512.
+        levels: For "fsq", the values of each feature. By default they follow `num_codes`.
+        num_stages: For "residual", the number of codebooks, by default 4.
+        downsampling: 2, 4, 8 or 16 pixels per code, in each direction.
         width: The features of the encoder and decoder.
         num_blocks: The residual blocks of each.
-        code_width: The features of a code.
+        code_width: The features of a code: by default 16, or one for each of the `levels`.
         commitment: The weight of the loss that keeps the encoder's outputs near their codes.
         update: Codes follow a moving average of their inputs, "ema", or the optimiser, "gradient".
         prior_width: The `width` of the prior, a `PixelCNN`.
@@ -67,11 +74,14 @@ class VQVAE(TwoStageModel):
         image_shape: Sequence[int],
         num_classes: int | None = None,
         *,
-        num_codes: int = 512,
+        quantizer: str = "vq",
+        num_codes: int | None = None,
+        levels: Sequence[int] | None = None,
+        num_stages: int | None = None,
         downsampling: int = 4,
         width: int = 96,
         num_blocks: int = 2,
-        code_width: int = 16,
+        code_width: int | None = None,
         commitment: float = 0.25,
         update: str = "ema",
         prior_width: int = 64,
@@ -88,66 +98,70 @@ class VQVAE(TwoStageModel):
         self.downsampling = require_choice("downsampling", downsampling, _HALVINGS)
         self.width = require_integer("width", width, 1, MOST_FEATURES)
         self.num_blocks = require_integer("num_blocks", num_blocks, 0, MOST_LAYERS)
-        self.code_width = require_integer("code_width", code_width, 1, MOST_FEATURES)
         self.prior_width = require_integer("prior_width", prior_width, 1, MOST_FEATURES)
         self.prior_layers = require_integer("prior_layers", prior_layers, 1, MOST_LAYERS)
-        self.num_codes, self.commitment, self.update = num_codes, commitment, update
-        self.temperature = temperature
-        self.code_shape = tuple(-(-size // downsampling) for size in space.shape[:2])
-        sizes = (space.shape[2], _HALVINGS[downsampling], width, num_blocks, code_width)
-        quantizer = {"num_codes": num_codes, "commitment": commitment, "update": update}
-        prior: Any = {"levels": num_codes, "width": prior_width, "num_layers": prior_layers}
+        self.quantizer = require_choice("quantizer", quantizer, QUANTIZERS)
+        self.commitment, self.update, self.temperature = commitment, update, temperature
+        make = QUANTIZERS[quantizer]
+        layer, self.code_width = make(num_codes, levels, num_stages, code_width, commitment, update)
+        self.num_codes, self.latent_channels = layer.num_codes, self.code_width
+        self.levels, self.num_stages = (getattr(layer, x, None) for x in ("levels", "num_stages"))
+        self.code_shape = (*self.grid_for(space.shape), *layer.index_shape)
+        stages = math.prod(layer.index_shape)
+        sizes = (space.shape[2], _HALVINGS[downsampling], width, num_blocks, self.code_width)
+        prior: Any = {"levels": self.num_codes, "width": prior_width, "num_layers": prior_layers}
         prior |= {name: getattr(self, name) for name in _SHARED_WITH_THE_PRIOR}
         with self.policy_scope():
-            network = Autoencoder(*sizes, quantizer, "network")
-            prior = PixelCNN((*self.code_shape, 1), categorical=True, name="prior", **prior)
+            network = Autoencoder(*sizes, layer, "network")
+            prior = PixelCNN(
+                (*self.code_shape[:2], stages), categorical=True, name="prior", **prior
+            )
             self.adopt_prior(prior)
-        self.code_metrics = [CodePerplexity(num_codes), CodeUsage(num_codes)]
+        self.code_metrics = [kind(self.num_codes * stages) for kind in (CodePerplexity, CodeUsage)]
         self.adopt(network, ("reconstruction_loss", "codebook_loss", "commitment_loss"))
 
     # Codes.
 
     def encode(self, images: Any) -> np.ndarray:
-        """Each image's grid of int32 codes, `(n, *code_shape)`."""
-        images = self.space.checked(images)
-        return self.in_batches(lambda _, batch: self._codes_of(batch), len(images), 0, images)
+        """The int32 codes of pictures of any size: `(n, h, w)`, and then any residual stages."""
 
-    def decode(self, codes: Any) -> np.ndarray:
-        """The images that grids of codes stand for."""
-        codes = to_numpy(codes)
+        def codes(latents: np.ndarray) -> np.ndarray:
+            return self.in_batches(lambda _, x: self._codes_of(x), len(latents), 0, latents)
+
+        return self.encoded(images, codes)
+
+    def decode(self, codes: Any, size: Sequence[int] | None = None) -> np.ndarray:
+        """The pictures that grids of codes stand for. `size` is as for `from_latents`."""
+        codes, stages = to_numpy(codes), self.code_shape[2:]
         valid = codes.dtype.kind in "iu" and np.all((codes >= 0) & (codes < self.num_codes))
-        if codes.shape[1:] != self.code_shape or not valid:
+        if codes.ndim < 3 or codes.shape[3:] != stages or not valid:
+            shape = ", ".join(map(str, ("n", "height", "width", *stages)))
             raise ValueError(
                 f"The codes are {codes.dtype} of shape {codes.shape}. Expected, as from `encode`, "
-                f"integers from 0 to {self.num_codes - 1}, of shape (n, {str(self.code_shape)[1:]}."
+                f"integers from 0 to {self.num_codes - 1}, of shape ({shape})."
             )
-        codes = codes.astype(np.int32)
-        return self.in_batches(
-            lambda _, x: self.space.results(self._images_of(x)), len(codes), 0, codes
-        )
+        return self.decoded_grids(codes.astype(np.int32), self._images_of, size)
 
-    def reconstruct(self, images: Any) -> np.ndarray:
-        """`decode(encode(images))`."""
-        return self.decode(self.encode(images))
-
-    def _codes_of(self, images: Tensor) -> Tensor:
-        def encode(images: Tensor) -> Tensor:
-            return self.network.quantizer.encode(self.network.encode(self.space.to_unit(images)))
-
-        return self.generation_function("encode", encode)(images)
+    def _codes_of(self, latents: Tensor) -> Tensor:
+        return self.generation_function("codes", self.network.quantizer.encode)(latents)
 
     def _images_of(self, codes: Tensor) -> Tensor:
         return self.generation_function("decode", self._decode)(codes)
 
     def _decode(self, codes: Tensor) -> Tensor:
-        return self.network.decode(self.network.quantizer.decode(codes), self.image_shape)
+        return self.network.decode(self.network.quantizer.decode(codes))
+
+    def _numbered(self, codes: Tensor) -> Tensor:
+        """Each stage's codes get numbers of their own."""
+        stages = np.arange(math.prod(self.code_shape[2:]), dtype=np.int32)
+        return ops.add(codes, stages * self.num_codes)
 
     def decoded(self, drawn: Tensor) -> Tensor:
         def decode(drawn: Tensor) -> Tensor:
-            codes = self.prior.space.from_unit(drawn[..., 0])
+            codes = ops.reshape(self.prior.space.from_unit(drawn), (-1, *self.code_shape))
             indices = ops.cast(ops.round(ops.nan_to_num(codes)), "int32")
             # A NaN from the prior has to reach the result, which is what gets checked.
-            return self._decode(indices) + 0 * ops.sum(codes)
+            return self.cropped(self._decode(indices)) + 0 * ops.sum(codes)
 
         return self.generation_function("decode drawn", decode)(drawn)
 
@@ -189,32 +203,32 @@ class VQVAE(TwoStageModel):
         `labels`, each is drawn from its posterior. The other arguments are those of `sample`.
         """
         self.require_prior()
-        images, step = self.space.checked(images), self.downsampling
+        images = self.space.checked(images)
         missing = self.space.checked_mask(mask, images.shape)
-        codes = self.encode(_spread_into(missing, images, np.mean(self.value_range, axis=0)))
-        touched = missing[..., 0]
-        for axis in (1, 2):
-            touched = np.logical_or.reduceat(touched, np.arange(0, touched.shape[axis], step), axis)
+        codes = self.encode(spread_into(missing, images, self.value_range))
+        touched = holes_in_cells(missing, self.downsampling)
         options = {"seed": seed, "labels": labels, "temperature": temperature}
         codes = self.prior.inpaint(codes, touched, **options)
-        return self.space.with_known(images, missing, self.decode(codes[..., 0]))
+        return self.space.with_known(
+            images, missing, self.decode(codes.reshape(-1, *self.code_shape))
+        )
 
     # The first stage.
 
     def forward_pass(self, inputs: Any, training: bool) -> Tensor:
         vectors = self.network.encode(self.space.to_unit(inputs))
         quantized = self.network.quantizer.quantize(vectors, training)
-        return self.space.from_unit(self.network.decode(quantized.vectors, self.image_shape))
+        return self.space.from_unit(self.cropped(self.network.decode(quantized.vectors)))
 
     def objective(self, batch: Batch, key: noise.Key, training: bool) -> dict[str, Tensor]:
         """The paper's Eq. 3."""
         quantized = self.network.quantizer.quantize(self.network.encode(batch.data), training)
-        error = self.network.decode(quantized.vectors, self.image_shape) - batch.data
+        error = self.cropped(self.network.decode(quantized.vectors)) - batch.data
         return {
             "reconstruction_loss": ops.mean(ops.square(error), axis=(1, 2, 3)) / _PIXEL_VARIANCE,
             "codebook_loss": quantized.codebook_loss,
             "commitment_loss": quantized.commitment_loss,
-            "codes": quantized.indices,
+            "codes": self._numbered(quantized.indices),
         }
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Tensor = None) -> Any:
@@ -224,7 +238,10 @@ class VQVAE(TwoStageModel):
 
     @property
     def training_moves_the_codes(self) -> bool:
-        return self.network.quantizer.trainable
+        quantizer = self.network.quantizer  # Without a codebook, the encoder alone makes the codes.
+        return quantizer.trainable or (
+            not quantizer.weights and self.network.encoder_head.trainable
+        )
 
     # Scores and exports.
 
@@ -232,7 +249,7 @@ class VQVAE(TwoStageModel):
         codes, unit = self.encode(x), self.space.to_unit
         figures = {
             "PSNR": psnr(unit(x), unit(self.decode(codes)), peak=2),
-            "codebook usage": codebook_usage(codes, self.num_codes),
+            "codebook usage": codebook_usage(self._numbered(codes), self.code_metrics[0].num_codes),
         }
         if self.has_prior:
             figures["prior bits per code"] = float(self.prior.bits_per_dim(codes, y).mean())
@@ -242,28 +259,15 @@ class VQVAE(TwoStageModel):
         grids = np.random.default_rng(0).integers(0, self.num_codes, (16, *self.code_shape), "i4")
         images = {"images": endpoints.image_input(self.space, lambda: self.decode(grids))}
         codes = {"codes": Input((None, *self.code_shape), "int32", lambda: grids, self.num_codes)}
+
+        def encode(images: Tensor) -> Tensor:
+            return self._codes_of(self.latents_of(images))
+
+        def decode(codes: Tensor) -> Tensor:
+            return self.cropped(self._images_of(codes))
+
         return {
             endpoints.MAIN: endpoints.autoregressive_sampling(self, settings),
-            "encode": Endpoint(
-                images, "codes", self._codes_of, self.encode, endpoints.mostly_equal
-            ),
-            "decode": endpoints.of_results(self.space, codes, self._images_of, self.decode),
+            "encode": Endpoint(images, "codes", encode, self.encode, endpoints.mostly_equal),
+            "decode": endpoints.of_results(self.space, codes, decode, self.decode),
         }
-
-
-def _spread_into(missing: np.ndarray, images: np.ndarray, grey: np.ndarray) -> np.ndarray:
-    """Continue the known pixels into the hole, as far as the encoder sees.
-
-    The codes around a hole must depend neither on what it hid, nor on an edge that was never there.
-    """
-
-    def neighbours(x: np.ndarray) -> np.ndarray:
-        x = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-        return x[:, :-2, 1:-1] + x[:, 2:, 1:-1] + x[:, 1:-1, :-2] + x[:, 1:-1, 2:]
-
-    values, known = np.where(missing, 0, images).astype(np.float32), (~missing).astype(np.float32)
-    for _ in range(_SPREAD_PIXELS):
-        counts = neighbours(known)
-        values = np.where(known, values, neighbours(values) / np.maximum(counts, 1))
-        known = np.maximum(known, counts > 0)
-    return np.where(known, values, grey)

@@ -1,4 +1,4 @@
-"""Turns diffusers' U-Net and scheduler configs into `DDPM` arguments."""
+"""Turns diffusers' configs into the arguments of our models."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from kerasgen.checks import MOST_ENTRIES, require_integer
 from kerasgen.diffusion import schedules
 
+AUTOENCODERS = ("AutoencoderKL", "VQModel")
 _SPACINGS = ("leading", "trailing", "linspace")
 _PREDICTIONS = {"epsilon": "noise", "v_prediction": "velocity", "sample": "clean"}
 # `EMAModel.save_pretrained` writes its own settings into the U-Net's config.
@@ -95,6 +96,47 @@ def _unet(options: _Options) -> dict[str, Any]:
     }
     options.finish()
     return config
+
+
+def autoencoder(config: Mapping[str, Any]) -> tuple[dict[str, Any], float]:
+    """The arguments of a `LatentAutoencoder`, and what a pipeline multiplies its latents by."""
+    options = _Options(config, "autoencoder")
+    has_codes = options.take("_class_name", *AUTOENCODERS) == "VQModel"
+    fixed = {
+        "act_fn": "silu",
+        "lookup_from_codebook": False,
+        "norm_type": "group",
+        "use_post_quant_conv": True,
+        "use_quant_conv": True,
+    }
+    for name, value in fixed.items():
+        options.take(name, value)
+    for for_pipelines in ("force_upcast", "latents_mean", "latents_std", "shift_factor"):
+        options.take(for_pipelines, None, ...)
+    widths = options.take("block_out_channels", [64], ...)
+    down = options.take("down_block_types", ["DownEncoderBlock2D"], ...)
+    if list(down) != ["DownEncoderBlock2D"] * len(widths):
+        options.refuse("down_block_types", down)
+    up = options.take("up_block_types", ["UpDecoderBlock2D"], ...)
+    if list(up) != ["UpDecoderBlock2D"] * len(widths):
+        options.refuse("up_block_types", up)
+    size, channels = options.take("sample_size", 32, ...), options.take("in_channels", 3, ...)
+    if (outputs := options.take("out_channels", 3, ...)) != channels:
+        options.refuse("out_channels", outputs)
+    inner = options.take("latent_channels", 3 if has_codes else 4, ...)
+    arguments = {
+        "image_shape": [*np.broadcast_to(size, 2).tolist(), channels],
+        "widths": widths,
+        "blocks_per_level": options.take("layers_per_block", 1, ...),
+        "middle_attention": options.take("mid_block_add_attention", True, False),
+        "norm_groups": options.take("norm_num_groups", 32, ...),
+        "latent_channels": options.take("vq_embed_dim", None, ...) or inner,
+        "inner_channels": inner,
+        "num_codes": options.take("num_vq_embeddings", 256, ...) if has_codes else None,
+    }
+    scale = options.take("scaling_factor", 0.18215, ...)
+    options.finish()
+    return arguments, scale
 
 
 def _scheduler(options: _Options) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Autoencoders at any size, and diffusion in their latent space."""
