@@ -34,7 +34,7 @@ nav:
       - tutorials/signals.md
       - tutorials/pixel.md
       - tutorials/vqvae.md
-  - Families: [diffwave.md, diffwave_generators.md, ddpm.md, conditions.md, pixel.md, vqvae.md]
+  - Families: [diffwave.md, diffwave_generators.md, ddpm.md, conditions.md, pixel.md, vqvae.md, latent.md]
   - Training: [runs.md, training.md, scaling.md, extending.md]
   - Sharing: [presets.md, formats.md, export.md, publishing.md]
   - Reference: [reference.md, cli.md, benchmarks.md, architecture.md, CHANGELOG.md]

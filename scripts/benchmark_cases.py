@@ -9,7 +9,18 @@ from pathlib import Path
 
 import benchmark_peers as peers
 import numpy as np
-from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs, speech, vocoder_jobs
+from benchmark_inputs import (
+    AUTOENCODER_SIDES,
+    CODEBOOKS,
+    LEVELS,
+    RANDOM,
+    VECTORS,
+    Job,
+    base_jobs,
+    quantiser_jobs,
+    speech,
+    vocoder_jobs,
+)
 
 FOLDER = tempfile.TemporaryDirectory()
 
@@ -176,6 +187,68 @@ def quantiser():
         yield Job(f"{codes} codes", partial(model.train_on_batch, VECTORS, VECTORS))
 
 
+def quantiser_passes():
+    """Forward with the codebooks' update, and backward to the input, as one compiled function."""
+    from kerasgen import layers
+
+    for name, layer, x in quantiser_jobs(
+        layers.FiniteScalarQuantizer(LEVELS), layers.ResidualQuantizer()
+    ):
+        if not layer.built:
+            layer.build(x.shape)
+        yield Job(name, both_ways(layer, x))
+
+
+def both_ways(layer, x):
+    import keras
+
+    from kerasgen import backend
+
+    def loss(x, state):
+        with keras.StatelessScope(list(zip(layer.weights, state, strict=True))) as scope:
+            result = layer.quantize(x, training=True)
+        total = keras.ops.mean(result.vectors * result.vectors) + keras.ops.mean(
+            result.commitment_loss
+        )
+        return total, (result.indices, [scope.get_current_value(w) for w in layer.weights])
+
+    x, state = backend.to_tensors((x, [weight.numpy() for weight in layer.weights]))
+    if backend.NAME == "jax":
+        import jax
+
+        run = jax.jit(jax.grad(loss, has_aux=True))
+        return lambda: jax.block_until_ready(run(x, state))
+    if backend.NAME == "torch":
+        import torch
+
+        return lambda: torch.autograd.grad(loss(x.requires_grad_(), state)[0], x)
+    import tensorflow as tf
+
+    @tf.function(jit_compile=True)
+    def run(x, state):
+        total, others = loss(x, state)
+        return tf.gradients(total, x), others
+
+    return partial(run, x, state)
+
+
+def sd_vae():
+    model = load("sd_vae")
+    for side in AUTOENCODER_SIDES:
+        picture = RANDOM.integers(256, size=(1, side, side, 3), dtype=np.uint8)
+        yield Job(f"{side} x {side}", partial(model.reconstruct, picture))
+
+
+def steps_by_size(family, sides, batch=None, **options):
+    import kerasgen
+
+    for side in sides:
+        model = getattr(kerasgen, family)((side, side, 3), **options)
+        model.compile()
+        x = pictures(batch or model.default_batch_size, model)
+        yield Job(f"{side} pixels, batch {len(x)}", partial(model.train_on_batch, x))
+
+
 def generator(name, counts, *others):
     sides = {
         "textbook": partial(textbook, name, counts),
@@ -224,6 +297,12 @@ CASES = {
     "vqvae_cifar10_v2": generator("vqvae_cifar10_v2", (1, 64), "textbook", "export"),
     "vqvae_reconstruction": {"ours": reconstruction},
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
+    "quantiser_passes": {"peer": peers.quantiser_passes, "ours": quantiser_passes},
+    "sd_vae": {"peer": peers.sd_vae, "ours": sd_vae},
+    "fast_ddpm_steps": {"ours": partial(steps_by_size, "DDPM", (32, 64, 128, 256))},
+    "unet_steps": {"ours": partial(steps_by_size, "DDPM", (32, 64, 128), 4, architecture="unet")},
+    "vqvae_steps": {"ours": partial(steps_by_size, "VQVAE", (128,), 8)},
+    "pixelcnn_steps": {"ours": partial(steps_by_size, "PixelCNN", (64,), 4, mixtures=5)},
     "diffwave_base_training": {
         "peer": peers.base_training,
         "ours": partial(training, untrained_base, (1, 2), clips),

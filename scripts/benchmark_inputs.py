@@ -11,6 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 FRAMES_PER_SECOND = 22050 / 256
 RANDOM = np.random.default_rng(0)
 CODEBOOKS = (512, 8192)
+LEVELS = (8, 5, 5, 5)
+AUTOENCODER_SIDES = (64, 256)
 VECTORS = RANDOM.standard_normal((64, 64, 64), np.float32)
 
 
@@ -37,3 +39,11 @@ def vocoder_jobs(
 ) -> Iterator[Job]:
     for seconds in (1, 3, 7, 30):
         yield Job(f"{seconds} s", partial(vocode, convert(speech(seconds))))
+
+
+def quantiser_jobs(finite: object, residual: object) -> Iterator[tuple[str, object, np.ndarray]]:
+    for count in (4096, 262144):
+        shape = (64, count // 64, len(LEVELS))
+        yield f"FSQ, {count:,} vectors", finite, RANDOM.standard_normal(shape, np.float32)
+    for x in (VECTORS[:4], VECTORS):
+        yield f"residual, {x[..., 0].size:,} vectors", residual, x

@@ -4,7 +4,17 @@ import sys
 import types
 from functools import partial
 
-from benchmark_inputs import CODEBOOKS, RANDOM, VECTORS, Job, base_jobs, vocoder_jobs
+from benchmark_inputs import (
+    AUTOENCODER_SIDES,
+    CODEBOOKS,
+    LEVELS,
+    RANDOM,
+    VECTORS,
+    Job,
+    base_jobs,
+    quantiser_jobs,
+    vocoder_jobs,
+)
 
 CIFAR = "google/ddpm-cifar10-32"
 # The best scheduler and its fewest steps that match our default's error: see sampler_error.py.
@@ -138,3 +148,26 @@ def quantiser():
         layer = VectorQuantize(width, codes, decay=0.99, rotation_trick=False).to(device())
         optimizer = torch.optim.SGD(dense.parameters(), 0.01)
         yield Job(f"{codes} codes", partial(step, optimizer, partial(loss, dense, layer)))
+
+
+def quantiser_passes():
+    import torch
+    from vector_quantize_pytorch import FSQ, ResidualVQ
+
+    def both_ways(layer, x):
+        vectors, _, *losses = layer(x)
+        torch.autograd.grad(vectors.square().mean() + sum(each.sum() for each in losses), x)
+
+    options = {"num_quantizers": 4, "codebook_size": 512, "decay": 0.99, "rotation_trick": False}
+    for name, layer, x in quantiser_jobs(FSQ(LEVELS), ResidualVQ(dim=VECTORS.shape[-1], **options)):
+        yield Job(name, partial(both_ways, layer, torch.tensor(x, requires_grad=True)))
+
+
+def sd_vae():
+    import diffusers
+    import torch
+
+    network = diffusers.AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse").to(device())
+    for side in AUTOENCODER_SIDES:
+        x = torch.rand(1, 3, side, side, device=device())
+        yield Job(f"{side} x {side}", torch.inference_mode()(partial(network, x)))

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from kerasgen.images import read, white_where_clear
+
 UNICODE_LIST = Path("/usr/share/unicode/emoji/emoji-test.txt")  # Debian's unicode-data
 GROUPS = {
     "Smileys & Emotion": "smileys",
@@ -45,10 +47,20 @@ def labelled_paths(root: Path) -> list[tuple[Path, int]]:
     return [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))]
 
 
-def emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
+def emoji(root: Path, split: str, side: int = SIDE) -> tuple[np.ndarray, np.ndarray]:
     paths, labels = zip(*labelled_paths(root)[SPLITS[split]], strict=True)
-    pictures = (Image.open(path).convert("RGBA").resize((SIDE, SIDE)) for path in paths)
-    return np.stack(list(map(_white_where_clear, pictures))), np.array(labels)
+    pictures = (Image.open(path).convert("RGBA").resize((side, side)) for path in paths)
+    return np.stack([white_where_clear(np.asarray(x)) for x in pictures]), np.array(labels)
+
+
+def small_emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
+    return emoji(root, split, SIDE // 2)
+
+
+def white_emoji(root: Path, split: str) -> tuple[np.ndarray, None]:
+    """At 64 pixels, on white, without labels."""
+    paths = dict(labelled_paths(root)[SPLITS[split]])
+    return np.stack([read(path, 3, (64, 64)) for path in paths]), None
 
 
 def varied_emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -75,14 +87,5 @@ def _variants(pictures: np.ndarray, index: int) -> np.ndarray:
         shift = SIDE / 2 * (1 - matrix.sum(axis=1) + random.normal(0, 0.04, 2))
         affine = np.column_stack([matrix, shift]).ravel()
         moved = Image.fromarray(values).transform((SIDE, SIDE), Image.AFFINE, affine, Image.BICUBIC)
-        made.append(_white_where_clear(moved))
+        made.append(white_where_clear(np.asarray(moved)))
     return np.stack(made)
-
-
-def _white_where_clear(picture: Image.Image) -> np.ndarray:
-    """The colour of a nearly transparent pixel is arbitrary, and not worth learning."""
-    alpha = picture.getchannel("A")
-    seen = alpha.point(lambda value: min(4 * value, 255))
-    faded = Image.composite(picture.convert("RGB"), Image.new("RGB", picture.size, "white"), seen)
-    faded.putalpha(alpha)
-    return np.asarray(faded)
