@@ -3,7 +3,6 @@
 import errno
 import functools
 import hashlib
-import importlib.resources
 import os
 import shutil
 import tempfile
@@ -13,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 type PathLike = str | os.PathLike[str]
-BUNDLED = Path(str(importlib.resources.files("kerasgen_presets")))  # A folder for each preset.
 SCRATCH_PREFIX = ".kerasgen-"
 _OWNER_LOCK = ".owner"
 _SECONDS_TO_LOCK = 2  # A younger scratch folder may be about to get its lock.

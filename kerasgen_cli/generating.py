@@ -16,7 +16,7 @@ _USUAL_COUNT = 16
 
 
 @click.command()
-@click.argument("preset")
+@options.preset
 @click.argument("source", metavar="IN", type=options.INPUT)
 @click.option(
     "-o", "--output", type=options.OUTPUT, required=True, help="A .wav, .flac, .ogg or .mp3 file."
@@ -52,7 +52,7 @@ def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any
 
 
 @click.command()
-@click.argument("preset")
+@options.preset
 @click.option("-n", "--count", type=click.IntRange(1), help="[default: 16, or one per condition]")
 @click.option("--given", type=options.INPUT, help="The conditions: a .npy file, or one picture.")
 @options.for_samples
@@ -75,7 +75,7 @@ def sample(
 
 
 @click.command()
-@click.argument("preset")
+@options.preset
 @click.argument("source", metavar="IMAGE", type=options.INPUT)
 @options.for_samples
 def upsample(preset: str, source: Path, output: Path, labels: Any, **settings: Any) -> None:
@@ -90,7 +90,7 @@ def upsample(preset: str, source: Path, output: Path, labels: Any, **settings: A
 
 
 @click.command()
-@click.argument("preset")
+@options.preset
 @click.argument("source", metavar="IMAGE", type=options.INPUT)
 @click.argument("mask", type=options.INPUT)
 @click.option("-n", "--count", type=click.IntRange(1), default=1, show_default=True)
@@ -133,7 +133,7 @@ def inpaint(
 
 
 @click.command()
-@click.argument("preset")
+@options.preset
 @click.argument("output", metavar="OUT", type=options.OUTPUT)
 @options.sampler
 @options.steps

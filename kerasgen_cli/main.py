@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from kerasgen_cli import generating, options, training
-from kerasgen_cli.startup import import_kerasgen
+from kerasgen_cli.startup import catalogue, import_kerasgen
 
 
 class _Commands(click.Group):
@@ -39,19 +39,28 @@ def main(modules: tuple[str, ...]) -> None:
 @options.backend
 def list_presets() -> None:
     """List the presets."""
-    zoo = import_kerasgen().zoo
-    width = max(map(len, zoo.presets()))
-    for name in zoo.presets():
-        summary = zoo.info(name).split("\n\n")[1].split(". ")[0].replace("\n", " ")
+    names = catalogue().presets()
+    width = max(map(len, names))
+    for name in names:
+        summary = _card(name).split("\n\n")[1].split(". ")[0].replace("\n", " ")
         click.echo(f"{name:{width}}  {summary.rstrip('.')}")
 
 
 @main.command()
-@click.argument("preset")
+@options.preset
 @options.backend
 def info(preset: str) -> None:
     """Show a preset's card."""
-    click.echo(import_kerasgen().zoo.info(preset))
+    click.echo(_card(preset))
+
+
+def _card(name: str) -> str:
+    found = catalogue()
+    if not found.is_address(name):
+        folder = found.preset_in(found.local_path(name))
+        if all((folder / file).is_file() for file in (found.MANIFEST, found.CARD)):
+            return found.split_card(folder / found.CARD)[1]
+    return import_kerasgen().zoo.info(name)
 
 
 for command in (

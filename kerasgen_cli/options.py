@@ -6,8 +6,16 @@ from typing import Any
 
 import click
 
+from kerasgen_cli.startup import catalogue
+
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
+
+
+def known_preset(_context: click.Context, _option: click.Parameter, name: str | None) -> Any:
+    if name is not None and not catalogue().is_address(name):
+        catalogue().local_path(name)
+    return name
 
 
 def _set_backend(_context: click.Context, _option: click.Parameter, name: str | None) -> None:
@@ -22,6 +30,7 @@ backend = click.option(
     expose_value=False,
     help="The Keras backend. By default KERAS_BACKEND, or TensorFlow.",
 )
+preset = click.argument("preset", callback=known_preset)
 seed = click.option("--seed", type=int, help="The same seed gives the same result.")
 steps = click.option("--steps", type=int, help="Diffusion steps, if not the model's default.")
 quality = click.option(

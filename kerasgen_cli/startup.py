@@ -4,12 +4,16 @@ import atexit
 import contextlib
 import functools
 import gc
+import importlib.util
 import os
 import platform
+import runpy
 import sys
 import tempfile
 from collections.abc import Iterator
-from types import ModuleType
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 
 @functools.cache
@@ -26,6 +30,14 @@ def import_kerasgen() -> ModuleType:
     if "triton" in sys.modules:  # PyTorch's compiler would list its frozen objects as leaks.
         atexit.register(gc.unfreeze)
     return kerasgen
+
+
+@functools.cache
+def catalogue() -> Any:
+    """`kerasgen.catalogue`, without the package around it, which would import a backend."""
+    package: Any = importlib.util.find_spec("kerasgen")
+    file = Path(package.origin).parent / "catalogue.py"
+    return SimpleNamespace(**runpy.run_path(str(file)))
 
 
 def keep_compiled_code() -> None:

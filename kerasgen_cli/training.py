@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,22 @@ import click
 from kerasgen_cli import options
 from kerasgen_cli.startup import import_kerasgen
 
+FAMILIES = [
+    "ddpm",
+    "latentddpm",
+    "vqvae",
+    "autoencoder",
+    "pixelcnn",
+    "pixelrnn",
+    "multiscale",
+    "diffwave",
+]
 _INTERRUPTED = 130
+
+
+def _require_data(data: Any) -> None:
+    if not data.startswith("tfds:") and not Path(data).exists():
+        raise ValueError(f"{data} does not exist. Pass a folder, or a .npy, .npz or .csv file.")
 
 
 def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -40,7 +56,12 @@ def _parse_settings(
 @click.command()
 @click.argument("arguments", metavar="FAMILY DATA", nargs=-1, required=True)
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The run's folder.")
-@click.option("--from", "preset", help="A preset to fine-tune. FAMILY may then be left out.")
+@click.option(
+    "--from",
+    "preset",
+    callback=options.known_preset,
+    help="A preset to fine-tune. FAMILY may then be left out.",
+)
 @click.option("--steps", type=int, help="Stop after this many batches.")
 @click.option("--epochs", type=int, help="Stop after this many passes over the data.")
 @click.option("--minutes", type=float, help="Stop after this long.  [default: 15]")
@@ -51,7 +72,11 @@ def _parse_settings(
 @click.option("--length", type=click.IntRange(2), help="Train on signals, in windows this long.")
 @options.given
 @click.option("--upsample", "upsampling", type=int, help="Learn to enlarge by this factor.")
-@click.option("--autoencoder", help="Train a DDPM on this preset's latents, such as sd_vae.")
+@click.option(
+    "--autoencoder",
+    callback=options.known_preset,
+    help="Train a DDPM on this preset's latents, such as sd_vae.",
+)
 @click.option("--no-labels", is_flag=True, help="Do not take sub-folders or labels for classes.")
 @click.option("--flip", is_flag=True, help="Also train on mirrored images.")
 @click.option("--batch-size", type=int, help="Over all devices together.")
@@ -90,6 +115,9 @@ def train(
     if len(arguments) not in ((1, 2) if chosen["preset"] else (2,)):
         raise click.UsageError("Expected FAMILY and DATA, or DATA and --from PRESET.")
     family, data = (None, *arguments)[-2:]
+    if "kerasgen" not in sys.modules:  # Or `--import` may have added families.
+        click.Choice(FAMILIES, case_sensitive=False).convert(family or "ddpm", None, None)
+    _require_data(data)
     kerasgen = import_kerasgen()
     import keras
 
@@ -112,7 +140,7 @@ def train(
 
 
 @click.command()
-@click.argument("preset")
+@options.preset
 @click.argument("data")
 @click.option("-n", "--count", type=int, default=256, show_default=True, help="Examples to use.")
 @click.option(
@@ -140,6 +168,7 @@ def evaluate(
     seed: int | None,
 ) -> None:
     """Score a model on held-out DATA, which is given as for `train`."""
+    _require_data(data)
     kerasgen = import_kerasgen()
     extractor = None
     if features:

@@ -85,6 +85,8 @@ def start_up():
     clip, rate = soundfile.read(Path(__file__).parent.parent / "zoo/diffwave_ljspeech/sample.flac")
     soundfile.write(Path(FOLDER.name, "clip.wav"), np.resize(clip, 5 * rate), rate)
     yield Job("`kerasgen --help`", command("kerasgen", "--help"))
+    yield Job("`kerasgen list`", command("kerasgen", "list"))
+    yield Job("A misspelt preset", partial(command("kerasgen", "info", "ddpm_cifar"), check=False))
     yield Job("`import keras`", command(sys.executable, "-c", "import keras"))
     yield Job(
         "`kerasgen vocode`, 5 s",

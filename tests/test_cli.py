@@ -8,7 +8,8 @@ import tiny
 from click.testing import CliRunner
 from PIL import Image
 
-from kerasgen import audio, images, metrics, zoo
+from kerasgen import audio, families, images, metrics, zoo
+from kerasgen_cli import training
 from kerasgen_cli.main import main
 
 pytestmark = pytest.mark.once
@@ -28,9 +29,27 @@ def run(*args, fails=False):
     return result.output
 
 
-def test_help_imports_no_backend():
-    code = "import sys, kerasgen_cli.main; print({'keras', 'numpy'} & set(sys.modules))"
-    assert tiny.run_python(code).strip() == "set()"
+def test_help_the_catalogue_and_wrong_names_need_no_backend():
+    code = """
+import sys
+from click.testing import CliRunner
+from kerasgen_cli.main import main
+for line in sys.argv[1:]:
+    print(CliRunner().invoke(main, line.split(), catch_exceptions=False).output)
+print({"keras", "numpy"} & set(sys.modules))
+"""
+    said = {
+        "--help": "Commands",
+        "list": "Draws 28 x 28",
+        "info sd_vae": "# sd_vae",
+        "sample ddpm_fashon -o a.png": "Did you mean ddpm_fashion_mnist",
+        "train dpm . -o run": "'dpm' is not one of",
+        "train ddpm fotos -o run": "fotos does not exist",
+        "train --from sd_vea . -o run": "Did you mean sd_vae",
+    }
+    output = tiny.run_python(code, *said)
+    assert all(words in output for words in said.values()) and output.endswith("set()\n")
+    assert set(training.FAMILIES) == set(families.FAMILIES) - {"vae"}
 
 
 def test_list_and_info():
@@ -155,6 +174,7 @@ def test_messages_speak_to_users_of_the_command(monkeypatch):
 
 
 def test_a_whole_process_writes_nothing_to_stderr():
-    command = [sys.executable, "-c", "from kerasgen_cli.main import main; main()", "list"]
+    command = [sys.executable, "-c", "from kerasgen_cli.main import main; main()"]
+    command += ["sample", FIXTURES / "pixelcnn", "-n", "1", "-o", "a.png"]
     process = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "diffwave_ljspeech" in process.stdout and not process.stderr
+    assert "Wrote a.png" in process.stdout and not process.stderr

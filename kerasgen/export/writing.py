@@ -49,7 +49,7 @@ def write(
 
 def _write_saved_model(model: Any, main: str, settings: dict[str, Any], path: Path) -> Calls:
     archive = tf.Module()
-    archive.weights = [average.value for _, average in model.weight_pairs().values()]
+    archive.weights = [weight.value for weight in model.generation_weights()]
     signatures = {name: graphs.function_of(x) for name, x in model.endpoints(settings).items()}
     for name, function in signatures.items():
         setattr(archive, "serve" if name == MAIN else name, function)

@@ -323,6 +323,10 @@ class GenerativeModel(internals.Model):
         pairs = zip(named_weights(self.network).items(), self.averages, strict=True)
         return {name: (weight, average) for (name, weight), average in pairs}
 
+    def generation_weights(self) -> list[keras.Variable]:
+        """All that generation reads, which an export must hold."""
+        return [average for _, average in self.weight_pairs().values()]
+
     def count_params(self) -> int:
         """The networks' weights, without their averages."""
         return sum(stage.trained.network.count_params() for stage in self.stages())

@@ -9,10 +9,11 @@ from typing import Any
 
 from kerasgen import images, plots
 from kerasgen.backend import replicas
+from kerasgen.catalogue import RUN_RECORD, preset_in
 from kerasgen.files import SCRATCH_PREFIX, atomic, is_content
 from kerasgen.models.base import GenerativeModel
 from kerasgen.zoo import store
-from kerasgen.zoo.store import RUN_CHECKPOINT, RUN_FORMAT, RUN_RECORD, preset_in, read_run
+from kerasgen.zoo.store import RUN_CHECKPOINT, RUN_FORMAT, read_run
 
 
 class RunFolder:

@@ -1,9 +1,10 @@
 """Pretrained models by name, and folders of your own in the same format."""
 
+from kerasgen.catalogue import presets
 from kerasgen.zoo.convert.diffusers import import_diffusers
 from kerasgen.zoo.convert.published import import_diffwave
 from kerasgen.zoo.hub import publish
-from kerasgen.zoo.registry import folder, info, load, presets
+from kerasgen.zoo.registry import folder, info, load
 from kerasgen.zoo.store import save
 
 __all__ = [

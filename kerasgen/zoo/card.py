@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from kerasgen.catalogue import split_card
 from kerasgen.models.base import GenerativeModel
 
 PICTURE, SOUND = "sample.png", "sample.flac"
@@ -45,16 +46,9 @@ def write(model: GenerativeModel, path: Path, with_sample: bool) -> None:
     path.write_text(text, encoding="utf-8")
 
 
-def read(path: Path) -> tuple[str, str]:
-    """A card's metadata block and its text."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    parts = text.split("---\n", 2)
-    return (parts[1], parts[2]) if len(parts) == 3 and not parts[0] else ("", text)
-
-
 def origin(path: Path, public_name: str | None) -> dict[str, str]:
     """The licence and the credit that weights derived from a card's preset must carry on."""
-    metadata, text = read(path) if path.is_file() else ("", "")
+    metadata, text = split_card(path) if path.is_file() else ("", "")
     licence, credit = _LICENCE.search(metadata), _CREDIT.search(text)
     lines = [public_name and f"Based on `{public_name}`.", credit and credit[1].strip()]
     found = {"license": licence and licence[1], "credit": "\n\n".join(filter(None, lines))}

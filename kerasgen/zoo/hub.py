@@ -1,19 +1,15 @@
 """Presets on the Hugging Face hub."""
 
-import os
 import shutil
 from pathlib import Path
 
+from kerasgen.catalogue import preset_in
 from kerasgen.files import PathLike, scratch_folder
 from kerasgen.models.base import GenerativeModel
 from kerasgen.zoo import card, downloads, store
 
 _SCHEME = "hf://"
 PRESET_FILES = [store.MANIFEST, store.WEIGHTS, store.CARD, card.PICTURE, card.SOUND]
-
-
-def is_address(name: PathLike) -> bool:
-    return os.fspath(name).startswith(_SCHEME)
 
 
 def fetch(address: str, revision: str | None, files: list[str]) -> Path:
@@ -42,7 +38,7 @@ def publish(model: GenerativeModel | PathLike, repository: str, *, private: bool
         elif Path(model, store.RUN_CHECKPOINT).exists():
             _save_latest(Path(model), folder := Path(scratch, "preset"))
         else:  # Never publish what would not load.
-            store.load(folder := store.preset_in(Path(model)), GenerativeModel, {})
+            store.load(folder := preset_in(Path(model)), GenerativeModel, {})
         api, name = huggingface_hub.HfApi(), repository.removeprefix(_SCHEME)
         name = api.create_repo(name, private=private, exist_ok=True).repo_id
         if private and not api.model_info(name).private:
@@ -63,5 +59,5 @@ def _save_latest(run: Path, folder: Path) -> None:
     """The weights that `load(run)` gives, with the run's card. Its preset may be older."""
     store.read_run(run)
     store.save(store.load_keras_file(run / store.RUN_CHECKPOINT, compile=False), folder)
-    if (edited := store.preset_in(run) / store.CARD).exists():
+    if (edited := preset_in(run) / store.CARD).exists():
         shutil.copy(edited, folder)

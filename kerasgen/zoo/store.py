@@ -11,6 +11,7 @@ import keras
 import numpy as np
 
 from kerasgen import families
+from kerasgen.catalogue import CARD, MANIFEST, RUN_RECORD, split_card
 from kerasgen.checks import require_choice
 from kerasgen.files import PathLike, atomic, require_new_folder, scratch_folder, sha256
 from kerasgen.models.base import GenerativeModel
@@ -19,8 +20,8 @@ from kerasgen.zoo.convert import diffusers, published
 from kerasgen.zoo.weights import build, rebuilt, refuse_any, require_hash, weights_of
 
 FORMAT = 2
-MANIFEST, WEIGHTS, CARD = "preset.json", "weights.npz", "README.md"
-RUN_FORMAT, RUN_RECORD, RUN_CHECKPOINT = 2, "run.json", "checkpoint.keras"
+WEIGHTS = "weights.npz"
+RUN_FORMAT, RUN_CHECKPOINT = 2, "checkpoint.keras"
 # Three belong to one Keras object. The card holds the origin, where it can be edited.
 _NOT_IN_A_MANIFEST = ("name", "trainable", "dtype", "origin")
 
@@ -117,7 +118,7 @@ def pinned_hash(folder: Path) -> str | None:
 def read_card(folder: Path) -> str:
     """The card, without its metadata block."""
     _read_manifest(folder)
-    return card.read(folder / CARD)[1]
+    return split_card(folder / CARD)[1]
 
 
 def require_family(kind: type, family: type, path: Path) -> None:
@@ -140,11 +141,6 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     others = manifest.keys() - _MANIFEST_KEYS
     refuse_any(f"{path} may name no other files or sources, but has", others)
     return manifest
-
-
-def preset_in(folder: Path) -> Path:
-    """The preset that a run's folder holds, or else the folder itself."""
-    return folder / "preset" if (folder / RUN_RECORD).exists() else folder
 
 
 def read_run(folder: Path) -> dict[str, Any]:

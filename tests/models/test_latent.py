@@ -73,6 +73,8 @@ def test_an_autoencoder_learns_and_reloads(num_codes, tmp_path):
 def test_stored_files_give_the_same_samples_on_this_backend():
     stored, preset = (zoo.load(FIXTURES / f"latent_ddpm{end}") for end in (".keras", ""))
     np.testing.assert_equal(weights_of(preset), weights_of(stored))
+    with pytest.raises(ValueError, match="keeps its own `autoencoder`"):
+        type(stored).from_config({**stored.get_config(), "autoencoder": "elsewhere"})
     with np.load(FIXTURES / "expected.npz") as expected:
         tiny.assert_same_samples(stored, stored.sample(4, seed=0), expected["latent_ddpm"])
 

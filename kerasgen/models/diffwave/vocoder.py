@@ -13,11 +13,11 @@ from kerasgen.audio.mel import MelRecipe, RecipeLike, resolve_recipe
 from kerasgen.audio.translation import Translation
 from kerasgen.backend import Tensor, to_numpy, to_tensors
 from kerasgen.backend.threads import map_ahead
+from kerasgen.catalogue import BUNDLED
 from kerasgen.checks import require_choice, require_finite, require_integer
 from kerasgen.data.datasets import is_array, unpack_validation
 from kerasgen.diffusion import samplers
 from kerasgen.export.endpoints import MAIN, SEED, Endpoint, Input, of_results
-from kerasgen.files import BUNDLED
 from kerasgen.metrics import speech
 from kerasgen.models.base import Batch, GenerativeModel
 from kerasgen.models.diffwave import graphs

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -75,9 +75,12 @@ class LatentDDPM(TwoStageModel):
         for name in kwargs.keys() & _NOT_FOR_LATENTS:
             raise ValueError(f"A LatentDDPM has no `{name}`. Drop it.")
         own = {name: kwargs.pop(name) for name in ("name", "trainable", "origin") if name in kwargs}
-        super().__init__(dataclasses.replace(coder.space, shape=shape), **own)
+        super().__init__(
+            dataclasses.replace(coder.space, shape=shape), dtype=kwargs.get("dtype"), **own
+        )
         self._found = lambda: found  # Keras does not look inside, so pinned weights are not saved.
         self.kept_autoencoder = None if found.is_pinned else coder
+        self.origin = self.origin or ({} if found.is_pinned else coder.origin)
         latents = Latents.within((*coder.grid_for(shape), coder.latent_channels), latent_range)
         usual: Any = {"clip": False, "architecture": "unet" if names_a_design(kwargs) else "fast"}
         prior = DDPM(latents.shape, num_classes, **usual | kwargs, name="prior")
@@ -111,6 +114,12 @@ class LatentDDPM(TwoStageModel):
     def argument_names(cls) -> list[str]:
         return [*_OWN, *(x for x in DDPM.argument_names() if x not in _OWN + _NOT_FOR_LATENTS)]
 
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        if not isinstance(config.get("autoencoder"), dict):  # A file may name no other source.
+            raise ValueError("A stored LatentDDPM keeps its own `autoencoder`. Make a new model.")
+        return super().from_config(config)
+
     def get_config(self) -> dict[str, Any]:
         own = (self._found().stored, list(self.image_shape), self.latent_range, self.origin)
         config = {k: v for k, v in self.prior.get_config().items() if k not in _NOT_FOR_LATENTS}
@@ -120,6 +129,9 @@ class LatentDDPM(TwoStageModel):
         kept = {} if self.kept_autoencoder is None else self.autoencoder.weight_pairs()
         pairs = super().weight_pairs() | {f"autoencoder-{name}": x for name, x in kept.items()}
         return {name: pair for name, pair in pairs.items() if name != "prior_state"}
+
+    def generation_weights(self) -> list[keras.Variable]:
+        return self.prior.generation_weights() + self.autoencoder.generation_weights()
 
     # Training, which is all the prior's.
 

@@ -7,6 +7,8 @@ from kerasgen import families
 from kerasgen.models.base import GenerativeModel
 from kerasgen.models.latent.coding import HasLatents
 
+_NOT_STORED = ("name", "dtype", "trainable")
+
 
 class Opened(NamedTuple):
     model: Any
@@ -45,7 +47,7 @@ def opened(autoencoder: Any) -> Opened:
     model.trainable = False
     if pin:
         return Opened(model, {"preset": name, "sha256": pin})
-    config = {k: v for k, v in model.get_config().items() if k not in ("dtype", "trainable")}
+    config = {k: v for k, v in model.get_config().items() if k not in _NOT_STORED}
     return Opened(model, {"family": families.stored_name(type(model)), "config": config})
 
 
