@@ -47,14 +47,10 @@ def labelled_paths(root: Path) -> list[tuple[Path, int]]:
     return [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))]
 
 
-def emoji(root: Path, split: str, side: int = SIDE) -> tuple[np.ndarray, np.ndarray]:
+def emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
     paths, labels = zip(*labelled_paths(root)[SPLITS[split]], strict=True)
-    pictures = (Image.open(path).convert("RGBA").resize((side, side)) for path in paths)
+    pictures = (Image.open(path).convert("RGBA").resize((SIDE, SIDE)) for path in paths)
     return np.stack([white_where_clear(np.asarray(x)) for x in pictures]), np.array(labels)
-
-
-def small_emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
-    return emoji(root, split, SIDE // 2)
 
 
 def white_emoji(root: Path, split: str) -> tuple[np.ndarray, None]:

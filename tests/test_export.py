@@ -154,6 +154,7 @@ def test_the_ddpm_sampler_exports_to_onnx_from_another_backend(tmp_path):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.slow_to_compile("ddpm_given", "ddpm_upsampling")
 @pytest.mark.parametrize("name", ["ddpm_given", "ddpm_signals", "ddpm_upsampling"])
 def test_a_condition_is_an_input_of_both_exports(tmp_path, name):
     import tensorflow as tf

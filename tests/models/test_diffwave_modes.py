@@ -42,6 +42,7 @@ def test_the_papers_vocoder_learns_the_pitch_that_a_mel_asks_for():
 
 
 @pytest.mark.jax
+@pytest.mark.slow_to_compile
 def test_the_papers_network_learns_the_pitch_that_a_label_asks_for():
     model = trained(kerasgen.DiffWave(8000, num_classes=3, length=48, **SMALL), *tones(96, 48))
     labels = np.arange(30) % 3
