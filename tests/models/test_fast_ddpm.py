@@ -86,6 +86,14 @@ def test_defaults_follow_the_data_and_the_u_nets_arguments_still_get_it(shape, o
     assert (model.architecture, model.default_batch_size, model.self_guidance) == expected
 
 
+def test_a_config_from_before_the_sketch_keeps_its_one_head_and_its_schedule():
+    config = kerasgen.DDPM(tiny.SHAPE, **SMALL | {"head_width": None}).get_config()
+    later = ("sketch", "smoothing", "doubling_norm", "top_frequency", "self_guidance")
+    model = kerasgen.DDPM.from_config({k: v for k, v in config.items() if k not in later})
+    assert (model.head_width, model.sketch, model.self_guidance) == (None, False, 1)
+    np.testing.assert_array_equal(model.betas, schedules.straight(centre=1))
+
+
 def test_it_learns_where_each_class_puts_its_square():
     pictures, labels = np.zeros((64, 8, 8, 1), np.uint8), np.arange(64) % 2
     pictures[0::2, :4, :4] = pictures[1::2, 4:, 4:] = 255

@@ -44,6 +44,7 @@ from kerasgen.networks.denoising import DenoisingNetwork, UNetConfig
 from kerasgen.optimizers import Muon
 
 _LEAST_GPU_SIDE = 48  # Smaller pictures keep the same network on any device.
+_LATER_FIELDS = ("sketch", "smoothing", "doubling_norm", "top_frequency")
 _SELF_GUIDANCE = 3.0
 _BATCH_POSITIONS = (2**17, 2**20)  # Of the network's finest level, on a CPU and on a GPU.
 _USUAL_LENGTH = 128  # Of a window of a long signal.
@@ -136,13 +137,14 @@ class DDPM(GenerativeModel):
         average_decay: float = AVERAGE_DECAY,
         **kwargs: Any,
     ) -> None:
-        sizes = {name: kwargs.pop(name, None) for name in vars(UNetConfig())} | {
+        sizes = {
             "widths": tuple(widths) if widths else None,
             "blocks_per_level": blocks_per_level,
             "attention_levels": None if attention_levels is None else tuple(attention_levels),
             "dropout": dropout,
         }
         sizes = {name: value for name, value in sizes.items() if value is not None}
+        sizes |= {name: kwargs.pop(name) for name in vars(UNetConfig()) if name in kwargs}
         space = _space_for(image_shape, signal_shape, value_range, upsampling)
         super().__init__(space, num_classes, class_names, seed, average_decay, **kwargs)
         self.upsampling = upsampling
@@ -271,7 +273,7 @@ class DDPM(GenerativeModel):
             return config
         if config.get("schedule") == "straight":
             config = {**config, "schedule": schedules.straight(config["timesteps"], 1).tolist()}
-        parts = ("sketch", "smoothing", "doubling_norm", "top_frequency")
+        parts = () if config.get("network") else _LATER_FIELDS
         return {"architecture": "unet", **{x: getattr(UNetConfig, x) for x in parts}, **config}
 
     @classmethod
