@@ -23,7 +23,8 @@ logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 run() {
     local niceness=3
-    [ "$1" != tensorflow ] || niceness=0  # It has the most to compile.
+    [ "$1" != torch ] || niceness=1
+    [ "$1" != tensorflow ] || niceness=0  # In step with their work, so that they end together.
     KERAS_BACKEND=$1 nice -n $niceness pytest --quiet --durations=15 -p no:cacheprovider "${@:2}" >"$logs/$1" 2>&1 || touch "$logs/failed"
 }
 run tensorflow "$@" &

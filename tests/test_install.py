@@ -37,7 +37,7 @@ def test_presets_need_only_keras_numpy_and_one_backend():
 def test_generation_leaves_the_device_only_with_its_result(name):
     """A GPU's tensor cannot meet a NumPy array, and each copy to the host stalls the device."""
     model, copied = tiny.CASES[name](), []
-    if name == "vqvae":
+    if name.startswith("vqvae"):
         model.prior_state.assign(1)
     if model.condition.has_arrays:
         model = keras.saving.load_model(FIXTURES / f"{name}.keras")  # Its ranges are measured.
