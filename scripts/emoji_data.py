@@ -47,16 +47,24 @@ def labelled_paths(root: Path) -> list[tuple[Path, int]]:
     return [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))]
 
 
-def emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
+def emoji(root: Path, split: str, side: int = SIDE) -> tuple[np.ndarray, np.ndarray]:
     paths, labels = zip(*labelled_paths(root)[SPLITS[split]], strict=True)
-    pictures = (Image.open(path).convert("RGBA").resize((SIDE, SIDE)) for path in paths)
+    pictures = (Image.open(path).convert("RGBA").resize((side, side)) for path in paths)
     return np.stack([white_where_clear(np.asarray(x)) for x in pictures]), np.array(labels)
 
 
-def white_emoji(root: Path, split: str) -> tuple[np.ndarray, None]:
-    """At 64 pixels, on white, without labels."""
+def small_emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
+    return emoji(root, split, 64)
+
+
+def white_emoji(root: Path, split: str, side: int = 64) -> tuple[np.ndarray, None]:
+    """On white, without labels."""
     paths = dict(labelled_paths(root)[SPLITS[split]])
-    return np.stack([read(path, 3, (64, 64)) for path in paths]), None
+    return np.stack([read(path, 3, (side, side)) for path in paths]), None
+
+
+def large_white_emoji(root: Path, split: str) -> tuple[np.ndarray, None]:
+    return white_emoji(root, split, SIDE)
 
 
 def varied_emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:

@@ -46,14 +46,20 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=16, help="of a peer's first level")
     parser.add_argument("--pace", action="store_true")
     parser.add_argument("--architecture", choices=("fast", "unet"))
+    parser.add_argument("--autoencoder", help="train on this preset's latents")
     args = parser.parse_args()
     pictures = LOADERS[args.name](args.data, "train")[0]
-    who = f"{args.peer}-{args.width}" if args.peer else args.architecture or "default"
+    who = (
+        f"{args.peer}-{args.width}"
+        if args.peer
+        else args.autoencoder or args.architecture or "default"
+    )
     stem = RESULTS / f"{args.name}-{who}-{args.steps or int(args.minutes)}"
     if args.peer:
         made = peer_samples(pictures, args)
     else:
         options = {"steps": args.steps, "minutes": args.minutes, "architecture": args.architecture}
+        options |= {"autoencoder": args.autoencoder} if args.autoencoder else {}
         made = kerasgen.train("ddpm", pictures, stem, **options).sample(COUNT, seed=0)
     images.write(f"{stem}.png", plots.grid(made, 16))
     np.save(stem, made)
