@@ -1,9 +1,13 @@
-"""Checks that every family words in the same way."""
+"""Checks that every family words in the same way.
 
+The command runs this file by itself, to answer without a backend. So it imports nothing of ours.
+"""
+
+import difflib
 import importlib.util
 import math
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +23,15 @@ def require_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
     if value not in choices:
         raise ValueError(f"`{name}` is {value!r}. Expected one of {', '.join(map(repr, choices))}.")
     return value
+
+
+def require_among(names: Iterable[str], known: Collection[str], family: str) -> None:
+    """Refuse a name that is no argument of `family`, and list those that are."""
+    for name in set(names).difference(known):
+        near = "".join(f" Did you mean {x}?" for x in difflib.get_close_matches(name, known, 1))
+        raise ValueError(
+            f"`{name}` does not fit a {family}.{near} It takes: {', '.join(sorted(known))}."
+        )
 
 
 def require_integer(name: str, value: Any, least: int, most: int | None = None) -> int:

@@ -1,4 +1,7 @@
-"""Atomic writing: an output appears whole or not at all. And scratch space that never piles up."""
+"""Atomic writing: an output appears whole or not at all. And scratch space that never piles up.
+
+The command runs this file by itself, to answer without a backend. So it imports nothing of ours.
+"""
 
 import errno
 import functools
@@ -13,6 +16,7 @@ from pathlib import Path
 
 type PathLike = str | os.PathLike[str]
 SCRATCH_PREFIX = ".kerasgen-"
+TIFF_SUFFIXES = (".tif", ".tiff")
 _OWNER_LOCK = ".owner"
 _SECONDS_TO_LOCK = 2  # A younger scratch folder may be about to get its lock.
 _UNWRITABLE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR)
@@ -81,6 +85,20 @@ def require_new_folder(path: PathLike) -> None:
     path = Path(path)
     if path.exists() and (not path.is_dir() or any(map(is_content, path.iterdir()))):
         raise FileExistsError(f"{path} already exists. Remove it or choose another name.")
+
+
+def require_audio_name(path: PathLike) -> None:
+    import soundfile
+
+    if Path(path).suffix[1:].upper() not in soundfile.available_formats().keys() - {"RAW"}:
+        raise ValueError(f"{path} names no audio format. End it in .wav, .flac, .ogg or .mp3.")
+
+
+def require_picture_name(path: PathLike) -> None:
+    from PIL import Image
+
+    if Image.registered_extensions().get(Path(path).suffix.lower()) not in Image.SAVE:
+        raise ValueError(f"{path} names no image format. End it in .png, .jpg or .webp.")
 
 
 def sha256(path: Path) -> str:

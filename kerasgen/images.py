@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerasgen.backend import to_numpy
-from kerasgen.files import PathLike, atomic
+from kerasgen.files import TIFF_SUFFIXES, PathLike, atomic, require_picture_name
 
 MOST_PIXELS = 80_000_000
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_TIFF_SUFFIXES = (".tif", ".tiff")
 _OPAQUE_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _TWELVE_BITS = 4095
@@ -151,7 +150,7 @@ def _decoded_values(path: PathLike, header: Header) -> tuple[np.ndarray, np.ndar
     import imagecodecs
     import tifffile
 
-    if Path(path).suffix.lower() in _TIFF_SUFFIXES:
+    if Path(path).suffix.lower() in TIFF_SUFFIXES:
         with tifffile.TiffFile(path) as tiff:
             axes = tiff.series[0].axes
             values = np.moveaxis(tiff.asarray(), (axes.index("Y"), axes.index("X")), (0, 1))
@@ -282,15 +281,11 @@ def write(path: PathLike, image: Any) -> None:
 
 def require_format(path: PathLike, dtype: Any = np.uint8, channels: int = 3) -> None:
     """Refuse a name whose format cannot hold such values."""
-    from PIL import Image
-
-    suffix = Path(path).suffix.lower()
-    if suffix in (*_TIFF_SUFFIXES, ".npy"):
+    if Path(path).suffix.lower() in (*TIFF_SUFFIXES, ".npy"):
         return
     if not is_picture(dtype, channels):
         raise ValueError(
             f"{path} cannot hold {np.dtype(dtype)} values in {channels} channels. End it in .tiff "
             "or .npy."
         )
-    if Image.registered_extensions().get(suffix) not in Image.SAVE:
-        raise ValueError(f"{path} names no image format. End it in .png, .jpg or .webp.")
+    require_picture_name(path)

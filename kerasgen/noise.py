@@ -14,6 +14,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import top_bits
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
@@ -46,16 +47,13 @@ def threefry(key: Sequence[Tensor], counter: Sequence[Tensor]) -> tuple[Tensor, 
     first, second = (ops.convert_to_tensor(word, "int32") for word in key)
     schedule = ops.stack([first, second, ops.bitwise_xor(ops.bitwise_xor(first, second), _PARITY)])
     left, right = ops.add(counter[0], first), ops.add(counter[1], second)
-    shifts = ops.convert_to_tensor(
-        [[(n, 32 - n, 2**n - 1) for n in row] for row in _ROTATIONS], "int32"
-    )
+    shifts = ops.convert_to_tensor([[(32 - n, 2**n) for n in row] for row in _ROTATIONS], "int32")
 
     def four_rounds(group: Tensor, words: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         left, right = words
-        for up, down, mask in (ops.unstack(row, 3) for row in ops.unstack(shifts[group % 2], 4)):
+        for down, span in (ops.unstack(row, 2) for row in ops.unstack(shifts[group % 2], 4)):
             left = left + right
-            # PyTorch has no unsigned shifts, so mask off the sign that a signed one drags in.
-            right = (ops.left_shift(right, up) | ops.right_shift(right, down) & mask) ^ left
+            right = (right * span + top_bits(right, down, span)) ^ left  # A rotation.
         return left + schedule[(group + 1) % 3], right + schedule[(group + 2) % 3] + group + 1
 
     # A loop, because XLA can fuse twenty unrolled rounds into code that takes exponential time.
@@ -110,5 +108,4 @@ def _random_words(key: Key, stream: int | Tensor, positions: Tensor) -> tuple[Te
 
 
 def _to_unit_interval(word: Tensor) -> Tensor:
-    top_bits = ops.right_shift(word, 9) & (2**23 - 1)
-    return (ops.cast(top_bits, "float32") + 0.5) * 2.0**-23
+    return (ops.cast(top_bits(word, 9, 2**23), "float32") + 0.5) * 2.0**-23

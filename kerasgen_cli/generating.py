@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from kerasgen_cli import options
-from kerasgen_cli.startup import import_kerasgen, keep_compiled_code
+from kerasgen_cli import offers, options
+from kerasgen_cli.offers import Offer
+from kerasgen_cli.startup import import_kerasgen, keep_compiled_code, standalone
 
 _DEMO_PRESET = "diffwave_ljspeech"
 _CHUNK_FRAMES = 1024
@@ -30,9 +31,11 @@ _USUAL_COUNT = 16
 def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any) -> None:
     """Turn a mel (.npy or .pt, in either axis order) or a recording into audio."""
     _protect(output, source)
+    standalone("files").require_audio_name(output)
+    if recipe is not None:
+        standalone("checks").require_choice("recipe", recipe, offers.recorded()["recipes"])
+    model, settings = _load(preset, "vocode", settings)
     kerasgen = import_kerasgen()
-    kerasgen.audio.files.require_format(output)
-    model = _load(preset, "vocode")
     if source.suffix.lower() in (".npy", *kerasgen.torch_file.SUFFIXES):
         translation = model.task.translation(recipe)
         mel = translation.checked(kerasgen.audio.read_mel(source, translation.source.bands))
@@ -46,7 +49,7 @@ def vocode(preset: str, source: Path, output: Path, recipe: Any, **settings: Any
     chunks = (
         mel[i : i + _CHUNK_FRAMES] for i in kerasgen.progress.track(starts, "Vocoding", len(starts))
     )
-    pieces = model.stream(chunks, recipe=recipe, live=False, **_given(model, settings))
+    pieces = model.stream(chunks, recipe=recipe, live=False, **settings)
     kerasgen.audio.write(output, _first(samples, pieces), model.sample_rate)
     click.echo(f"Wrote {output} ({samples / model.sample_rate:.1f} s)")
 
@@ -60,11 +63,9 @@ def sample(
     preset: str, count: int | None, given: Path | None, output: Path, labels: Any, **settings: Any
 ) -> None:
     """Generate images, signals or audio."""
-    model = _load(preset, "sample")
-    model.space.require_output(output)
-    settings = _given(model, settings)
+    _protect(output, *filter(None, [given]))
+    model, settings = _load(preset, "sample", settings, labels, output)
     if given:
-        _protect(output, given)
         settings["condition"] = _read_condition(model, given)
         count = count or model.condition.count_in(settings)
     count = count or _USUAL_COUNT
@@ -81,10 +82,9 @@ def sample(
 def upsample(preset: str, source: Path, output: Path, labels: Any, **settings: Any) -> None:
     """Enlarge IMAGE, of any size, with a model from `train --upsample`."""
     _protect(output, source)
-    model = _load(preset, "upsample")
-    model.space.require_output(output)
+    model, settings = _load(preset, "upsample", settings, labels, output)
     label = _take_turns(model, labels, 1)
-    large = model.upsample(_read_picture(model, source), labels=label, **_given(model, settings))
+    large = model.upsample(_read_picture(model, source), labels=label, **settings)
     model.space.write(output, large)
     click.echo(f"Wrote {output} ({large.shape[2]} x {large.shape[1]})")
 
@@ -106,8 +106,8 @@ def inpaint(
 ) -> None:
     """Redraw IMAGE where the picture MASK is white. Only a DDPM takes other sizes than its own."""
     _protect(output, source, mask)
-    model, kerasgen = _load(preset, "inpaint"), import_kerasgen()
-    model.space.require_output(output)
+    model, settings = _load(preset, "inpaint", settings, labels, output)
+    kerasgen = import_kerasgen()
     labels_in_turn = _take_turns(model, labels, count)
     if model.space.kind != "images":
         raise ValueError(f"{preset} is a model of signals. Call its `inpaint` in Python.")
@@ -126,7 +126,7 @@ def inpaint(
         image.repeat(count, axis=0),
         whiteness > (0 if whiteness.max() == 1 else 32767 if whiteness.max() > 255 else 127),
         labels=labels_in_turn,
-        **_given(model, settings),
+        **settings,
     )
     model.space.write(output, images)
     click.echo(f"Wrote {output}")
@@ -143,11 +143,11 @@ def inpaint(
 @options.quality
 @options.warm_start
 def export(preset: str, output: Path, **settings: Any) -> None:
-    """Write the whole generation loop as a SavedModel, or as ONNX if OUT ends in .onnx."""
+    """Write the whole generation loop as a SavedModel, or as an .onnx or .tflite file."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    model = _load(preset, "export")
-    format = "onnx" if output.suffix.lower() == ".onnx" else "tf_saved_model"
-    for path in model.export(output, format, **_given(model, settings)):
+    standalone("files").require_new_folder(output)
+    model, settings = _load(preset, "export", settings)
+    for path in model.export(output, **settings):
         click.echo(f"Wrote {path}, and checked it against the live model")
 
 
@@ -159,7 +159,7 @@ def export(preset: str, output: Path, **settings: Any) -> None:
 def demo(output: Path) -> None:
     """Vocode a short mel, and draw the spectrogram of the result."""
     kerasgen = import_kerasgen()
-    model = _load(_DEMO_PRESET, "vocode")
+    model, _ = _load(_DEMO_PRESET, "vocode", {})
     mel = kerasgen.audio.read_mel(kerasgen.zoo.folder(_DEMO_PRESET) / "demo_mel.npy", 80)
     wave = model.vocode(mel, seed=0)
     kerasgen.audio.write(output / "demo.wav", wave, model.sample_rate)
@@ -167,12 +167,33 @@ def demo(output: Path) -> None:
     click.echo(f"Wrote {output / 'demo.wav'} and {output / 'demo.png'}")
 
 
-def _load(preset: str, method: str) -> Any:
+def _load(
+    preset: str,
+    verb: str,
+    settings: dict[str, Any],
+    labels: tuple[str, ...] = (),
+    output: Path | None = None,
+) -> tuple[Any, dict[str, Any]]:
+    """The model, and the options that the user set. A bundled preset is checked before it loads."""
+    given = {name: value for name, value in settings.items() if value is not None}
+
+    def check(offer: Offer) -> None:
+        offer.require(preset, verb, given)
+        for label in labels:
+            offer.number_of(label)
+
+    if offer := offers.of_preset(preset):
+        check(offer)
+        if output and output.suffix.lower() != ".npy":
+            files = standalone("files")
+            by_kind = {"audio": files.require_audio_name, "images": files.require_picture_name}
+            (by_kind[offer.kind] if output.suffix else files.require_new_folder)(output)
     keep_compiled_code()
     model = import_kerasgen().zoo.load(preset)
-    if method not in model.verbs:
-        raise ValueError(f"{preset} cannot {method}. `kerasgen info` says what it is for.")
-    return model
+    check(Offer.of(model))
+    if output:
+        model.space.require_output(output)
+    return model, given
 
 
 def _read_picture(model: Any, path: Path) -> Any:
@@ -192,22 +213,10 @@ def _read_condition(model: Any, path: Path) -> Any:
     return import_kerasgen().images.read_values(path, channels, size)
 
 
-def _given(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """The options that the user set, all of which `model` must take."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    for name in given.keys() - {"seed", *model.settings}:
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(model).__name__}.")
-    return given
-
-
 def _take_turns(model: Any, labels: tuple[str, ...], count: int) -> Any:
     import_kerasgen().checks.require_count(count, model.space.shape)
-    if not labels:
-        return None
-    names, classes = model.class_names or (), getattr(model.condition, "labels", model.condition)
-    parsed = [int(text) if text.isdecimal() and text not in names else text for text in labels]
-    numbers = [classes.checked(label, 1)[0] for label in parsed]
-    return [numbers[i % len(numbers)] for i in range(count)]
+    numbers = list(map(Offer.of(model).number_of, labels))
+    return [numbers[i % len(numbers)] for i in range(count)] if numbers else None
 
 
 def _protect(output: Path, *inputs: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from kerasgen_cli import generating, options, training
-from kerasgen_cli.startup import catalogue, import_kerasgen
+from kerasgen_cli.startup import import_kerasgen, standalone
 
 
 class _Commands(click.Group):
@@ -39,7 +39,7 @@ def main(modules: tuple[str, ...]) -> None:
 @options.backend
 def list_presets() -> None:
     """List the presets."""
-    names = catalogue().presets()
+    names = standalone("catalogue").presets()
     width = max(map(len, names))
     for name in names:
         summary = _card(name).split("\n\n")[1].split(". ")[0].replace("\n", " ")
@@ -55,7 +55,7 @@ def info(preset: str) -> None:
 
 
 def _card(name: str) -> str:
-    found = catalogue()
+    found = standalone("catalogue")
     if not found.is_address(name):
         folder = found.preset_in(found.local_path(name))
         if all((folder / file).is_file() for file in (found.MANIFEST, found.CARD)):

@@ -6,15 +6,16 @@ from typing import Any
 
 import click
 
-from kerasgen_cli.startup import catalogue
+from kerasgen_cli.startup import standalone
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
+COUNT, AMOUNT = click.IntRange(1), click.FloatRange(0, min_open=True)
 
 
 def known_preset(_context: click.Context, _option: click.Parameter, name: str | None) -> Any:
-    if name is not None and not catalogue().is_address(name):
-        catalogue().local_path(name)
+    if name is not None and not standalone("catalogue").is_address(name):
+        standalone("catalogue").local_path(name)
     return name
 
 
@@ -31,8 +32,12 @@ backend = click.option(
     help="The Keras backend. By default KERAS_BACKEND, or TensorFlow.",
 )
 preset = click.argument("preset", callback=known_preset)
-seed = click.option("--seed", type=int, help="The same seed gives the same result.")
-steps = click.option("--steps", type=int, help="Diffusion steps, if not the model's default.")
+seed = click.option(
+    "--seed", type=click.IntRange(-(2**31), 2**32 - 1), help="The same seed gives the same result."
+)
+steps = click.option(
+    "--steps", type=click.IntRange(0), help="Diffusion steps, if not the model's default."
+)
 quality = click.option(
     "--quality",
     type=click.Choice(["fast", "balanced", "best"]),
@@ -47,13 +52,15 @@ sampler = click.option(
 guidance = click.option(
     "--guidance-scale", type=float, help="The strength of a diffusion model's labels."
 )
-eta = click.option("--eta", type=float, help="The fresh noise of DDIM, from 0 to 1.")
+eta = click.option("--eta", type=click.FloatRange(0, 1), help="The fresh noise of DDIM.")
 given = click.option(
     "--given",
     type=click.Path(exists=True, path_type=Path),
     help="The conditions: a .npy file, or pictures with the data's own file names.",
 )
-temperature = click.option("--temperature", type=float, help="Below 1 tames a pixel model.")
+temperature = click.option(
+    "--temperature", type=click.FloatRange(0), help="Below 1 tames a pixel model."
+)
 labels = click.option(
     "--label",
     "--class",

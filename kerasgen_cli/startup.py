@@ -33,10 +33,10 @@ def import_kerasgen() -> ModuleType:
 
 
 @functools.cache
-def catalogue() -> Any:
-    """`kerasgen.catalogue`, without the package around it, which would import a backend."""
+def standalone(module: str) -> Any:
+    """One file of the package, without the rest, which would import a backend."""
     package: Any = importlib.util.find_spec("kerasgen")
-    file = Path(package.origin).parent / "catalogue.py"
+    file = Path(package.origin).parent / f"{module}.py"
     return SimpleNamespace(**runpy.run_path(str(file)))
 
 

@@ -10,25 +10,29 @@ from typing import Any
 
 import click
 
-from kerasgen_cli import options
-from kerasgen_cli.startup import import_kerasgen
+from kerasgen_cli import offers, options
+from kerasgen_cli.startup import import_kerasgen, standalone
 
-FAMILIES = [
-    "ddpm",
-    "latentddpm",
-    "vqvae",
-    "autoencoder",
-    "pixelcnn",
-    "pixelrnn",
-    "multiscale",
-    "diffwave",
-]
 _INTERRUPTED = 130
 
 
 def _require_data(data: Any) -> None:
     if not data.startswith("tfds:") and not Path(data).exists():
         raise ValueError(f"{data} does not exist. Pass a folder, or a .npy, .npz or .csv file.")
+
+
+def _require_names(family: str | None, chosen: dict[str, Any], config: dict[str, Any]) -> None:
+    """The family, and the names of `--set`."""
+    known, offer = offers.recorded(), offers.of_preset(chosen["preset"])
+    kind = offer and offer.family
+    if family is not None:
+        choice = click.Choice(list(known["families"]), case_sensitive=False)
+        kind = known["families"][choice.convert(family, None, None)]
+    if kind == "DDPM" and (chosen["autoencoder"] or "autoencoder" in config):
+        kind = "LatentDDPM"
+    if kind:
+        names = config.keys() - set(known["training"])
+        standalone("checks").require_among(names, known["arguments"][kind], kind)
 
 
 def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -62,16 +66,20 @@ def _parse_settings(
     callback=options.known_preset,
     help="A preset to fine-tune. FAMILY may then be left out.",
 )
-@click.option("--steps", type=int, help="Stop after this many batches.")
-@click.option("--epochs", type=int, help="Stop after this many passes over the data.")
-@click.option("--minutes", type=float, help="Stop after this long.  [default: 15]")
+@click.option("--steps", type=options.COUNT, help="Stop after this many batches.")
+@click.option("--epochs", type=options.COUNT, help="Stop after this many passes over the data.")
+@click.option("--minutes", type=options.AMOUNT, help="Stop after this long.  [default: 15]")
 @click.option(
     "--size", callback=_parse_size, help="Of the images: 32, or 32x48 for height x width."
 )
-@click.option("--channels", type=int, help="1, 3, or 4 with transparency.  [default: their own]")
+@click.option(
+    "--channels", type=options.COUNT, help="1, 3, or 4 with transparency.  [default: their own]"
+)
 @click.option("--length", type=click.IntRange(2), help="Train on signals, in windows this long.")
 @options.given
-@click.option("--upsample", "upsampling", type=int, help="Learn to enlarge by this factor.")
+@click.option(
+    "--upsample", "upsampling", type=click.IntRange(2), help="Learn to enlarge by this factor."
+)
 @click.option(
     "--autoencoder",
     callback=options.known_preset,
@@ -79,11 +87,18 @@ def _parse_settings(
 )
 @click.option("--no-labels", is_flag=True, help="Do not take sub-folders or labels for classes.")
 @click.option("--flip", is_flag=True, help="Also train on mirrored images.")
-@click.option("--batch-size", type=int, help="Over all devices together.")
-@click.option("--learning-rate", type=float, help="By default it suits the model and optimiser.")
+@click.option("--batch-size", type=options.COUNT, help="Over all devices together.")
+@click.option(
+    "--learning-rate", type=options.AMOUNT, help="By default it suits the model and optimiser."
+)
 @click.option("--optimizer", type=click.Choice(["muon", "adam", "adamw"], case_sensitive=False))
 @click.option("--precision", type=click.Choice(["float32", "mixed_bfloat16", "mixed_float16"]))
-@click.option("--validation-split", type=float, default=0.05, show_default=True)
+@click.option(
+    "--validation-split",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.05,
+    show_default=True,
+)
 @click.option("--save-seconds", type=float, default=60, show_default=True)
 @click.option("--tensorboard", is_flag=True, help="Write TensorBoard's logs to RUN/logs.")
 @click.option("--all-devices", is_flag=True, help="Use every device and process at hand.")
@@ -116,7 +131,7 @@ def train(
         raise click.UsageError("Expected FAMILY and DATA, or DATA and --from PRESET.")
     family, data = (None, *arguments)[-2:]
     if "kerasgen" not in sys.modules:  # Or `--import` may have added families.
-        click.Choice(FAMILIES, case_sensitive=False).convert(family or "ddpm", None, None)
+        _require_names(family, chosen, config)
     _require_data(data)
     kerasgen = import_kerasgen()
     import keras
@@ -142,7 +157,9 @@ def train(
 @click.command()
 @options.preset
 @click.argument("data")
-@click.option("-n", "--count", type=int, default=256, show_default=True, help="Examples to use.")
+@click.option(
+    "-n", "--count", type=options.COUNT, default=256, show_default=True, help="Examples to use."
+)
 @click.option(
     "--split",
     type=click.Choice(["test", "validation", "train"]),

@@ -8,8 +8,8 @@ import tiny
 from click.testing import CliRunner
 from PIL import Image
 
-from kerasgen import audio, families, images, metrics, zoo
-from kerasgen_cli import training
+from kerasgen import audio, images, metrics, zoo
+from kerasgen_cli import offers
 from kerasgen_cli.main import main
 
 pytestmark = pytest.mark.once
@@ -36,7 +36,7 @@ from click.testing import CliRunner
 from kerasgen_cli.main import main
 for line in sys.argv[1:]:
     print(CliRunner().invoke(main, line.split(), catch_exceptions=False).output)
-print({"keras", "numpy"} & set(sys.modules))
+print({"keras", "kerasgen"} & set(sys.modules))
 """
     said = {
         "--help": "Commands",
@@ -46,10 +46,31 @@ print({"keras", "numpy"} & set(sys.modules))
         "train dpm . -o run": "'dpm' is not one of",
         "train ddpm fotos -o run": "fotos does not exist",
         "train --from sd_vea . -o run": "Did you mean sd_vae",
+        "train ddpm . -o ../run --set widhts=[8]": "Did you mean widths?",
+        "train --from pixelcnn_mnist . -o ../run --set cell=row": "does not fit a PixelCNN",
+        "train ddpm . -o ../run --minutes 0": "x>0",
+        "sample diffwave_24khz -o a.wav": "cannot sample",
+        "sample ddpm_fashion_mnist --label hat -o a.png": "ankle boot",
+        "sample ddpm_cifar10 --temperature 1 -o a.png": "--temperature does not apply",
+        "sample pixelcnn_mnist -o a.wav": "a.wav names no image format",
+        "sample diffwave_digits -o a.png": "a.png names no audio format",
+        "vocode diffwave_24khz mel.npy -o a.wav --recipe vocoss": "'vocos'",
+        "vocode diffwave_24khz mell.npy -o a.wav": "'mell.npy' does not exist",
+        "export sd_vae mel.npy": "mel.npy already exists",
     }
+    Path("mel.npy").touch()
     output = tiny.run_python(code, *said)
     assert all(words in output for words in said.values()) and output.endswith("set()\n")
-    assert set(training.FAMILIES) == set(families.FAMILIES) - {"vae"}
+
+
+def test_the_record_of_what_is_offered_is_current():
+    assert offers.recorded() == offers.current(), "Run `python -m kerasgen_cli.offers`."
+
+
+def test_importing_the_package_prints_nothing():
+    command = [sys.executable, "-c", "import keras, os; os.write(2, b'|'); import kerasgen"]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not process.stdout and process.stderr.endswith("|")
 
 
 def test_list_and_info():

@@ -6,10 +6,12 @@ import numpy as np
 import onnxruntime
 import pytest
 import tiny
+from ai_edge_litert.interpreter import Interpreter
 
 from kerasgen import zoo
 
 FIXTURES = Path(__file__).parent / "fixtures"
+GIVEN = ["ddpm_given", "ddpm_signals", "ddpm_upsampling"]
 SERVE = """
 import sys
 import numpy as np
@@ -139,7 +141,9 @@ def onnx(path):
 @pytest.mark.slow_on_tensorflow  # The manual's code exports the preset.
 def test_the_vocoder_exports_to_onnx_for_any_batch_and_length(tmp_path):
     model = zoo.load(FIXTURES / "diffwave_fast")
-    run = onnx(*model.export(tmp_path / "vocoder.onnx", "onnx"))
+    run, analyse, _ = map(onnx, model.export(tmp_path / "vocoder.onnx"))
+    for waves in (tiny.WAVES, tiny.WAVES[:1, :100]):
+        np.testing.assert_allclose(analyse(audio=waves), model.mel(waves), atol=2e-3)
     for mel in (model.mel(tiny.WAVES[:2]), model.mel(tiny.WAVES.reshape(1, -1))):
         tiny.assert_same_samples(model, run(mel=mel, seed=3), model.vocode(mel, seed=3))
 
@@ -155,7 +159,7 @@ def test_the_ddpm_sampler_exports_to_onnx_from_another_backend(tmp_path):
 
 @pytest.mark.tensorflow
 @pytest.mark.slow_to_compile("ddpm_given", "ddpm_upsampling")
-@pytest.mark.parametrize("name", ["ddpm_given", "ddpm_signals", "ddpm_upsampling"])
+@pytest.mark.parametrize("name", GIVEN)
 def test_a_condition_is_an_input_of_both_exports(tmp_path, name):
     import tensorflow as tf
 
@@ -189,6 +193,38 @@ def test_the_vqvaes_two_halves_export_to_onnx(tmp_path):
         model.export(tmp_path / "vq.onnx", "onnx")
 
 
+def litert(path, name="serving_default"):
+    run = Interpreter(str(path)).get_signature_runner(name)
+    return lambda **inputs: next(iter(run(**inputs).values()))
+
+
+@pytest.mark.tensorflow
+@pytest.mark.slow_to_compile("ddpm_fast_2")
+@pytest.mark.parametrize("name", ["ddpm_fast_2", "ddpm", "latent_ddpm", "diffwave_labels", *GIVEN])
+def test_litert_holds_the_whole_sampling_loop(tmp_path, name):
+    model = zoo.load(FIXTURES / name)
+    inputs = {"labels": np.int32([2])} if model.num_classes else {}
+    if model.condition.has_arrays:
+        inputs["condition"] = tiny.conditions(model)[1:2].astype(model.condition.space.dtype)
+    settings = {"steps": 3} | ({"sampler": "ddpm"} if "sampler" in model.settings else {})
+    run = litert(*model.export(tmp_path / "model.tflite", **settings))
+    for seed in (5, -7):
+        expected = model.sample(1, seed=seed, **inputs, **settings)
+        tiny.assert_same_samples(model, run(seed=np.int32(seed), **inputs), expected)
+
+
+@pytest.mark.tensorflow
+@pytest.mark.slow_to_compile("vqvae")
+@pytest.mark.parametrize("name", ["vqvae", "vqvae_fsq", "vqvae_residual"])
+def test_one_litert_file_holds_both_halves_of_a_vqvae(tmp_path, name):
+    model, image = zoo.load(FIXTURES / name), tiny.IMAGES[:1]
+    (path,) = model.export(tmp_path / "vq.tflite", "litert")
+    np.testing.assert_array_equal(
+        litert(path, "encode")(images=image), codes := model.encode(image)
+    )
+    np.testing.assert_allclose(litert(path, "decode")(codes=codes), model.decode(codes), atol=1)
+
+
 @pytest.mark.tensorflow
 def test_an_export_that_disagrees_with_the_live_model_is_not_written(tmp_path, monkeypatch):
     model = zoo.load(FIXTURES / "ddpm")
@@ -202,7 +238,7 @@ def test_an_export_that_disagrees_with_the_live_model_is_not_written(tmp_path, m
 @pytest.mark.parametrize("name", ["m.tflite", "m.PT", "m.onnx"])
 def test_a_saved_model_never_takes_another_formats_name(tmp_path, name):
     with pytest.raises(ValueError, match=name):
-        tiny.CASES["ddpm"]().export(tmp_path / name)
+        tiny.CASES["ddpm"]().export(tmp_path / name, "tf_saved_model")
     assert not list(tmp_path.iterdir())
 
 

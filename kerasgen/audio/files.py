@@ -13,7 +13,7 @@ import numpy as np
 from kerasgen import torch_file
 from kerasgen.audio.mel_checks import oriented, recipe_advice
 from kerasgen.audio.waves import as_waves
-from kerasgen.files import PathLike, atomic
+from kerasgen.files import PathLike, atomic, require_audio_name
 
 _REVERSED = -0.5  # A channel's correlation with the loudest.
 _BLOCK = 2**16  # In samples. One large write overflows the stack in libsndfile's Vorbis encoder.
@@ -119,7 +119,7 @@ def write(path: PathLike, audio: Any, sample_rate: int) -> None:
     """
     import soundfile
 
-    require_format(path)
+    require_audio_name(path)
     with (
         atomic(path) as scratch,
         _WatchedFile(scratch, "w+") as raw,
@@ -150,13 +150,6 @@ class _WatchedFile(io.FileIO):
         self.close()
         if self.error:
             raise self.error
-
-
-def require_format(path: PathLike) -> None:
-    import soundfile
-
-    if Path(path).suffix[1:].upper() not in soundfile.available_formats().keys() - {"RAW"}:
-        raise ValueError(f"{path} names no audio format. End it in .wav, .flac, .ogg or .mp3.")
 
 
 def read_mel(path: PathLike, bands: int) -> np.ndarray:

@@ -4,7 +4,6 @@
 overlap-add are spelled out here.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
+from kerasgen.audio import matrix_dft
 from kerasgen.backend import Tensor, map_fft, portable
 from kerasgen.backend.kernels import join, pad
 
@@ -98,12 +98,12 @@ class STFT:
         last = self.hops_per_frame - 1
         frames = join([hops[:, i : i - last or None] for i in range(last + 1)])
         return Spectrum(
-            *self._by_frame(ops.rfft, ops.multiply(frames[..., : self.fft_size], self.window))
+            *self._by_frame("rfft", ops.multiply(frames[..., : self.fft_size], self.window))
         )
 
     def inverse(self, spectrum: Spectrum) -> Tensor:
         """The least-squares waves, `(batch, frames * hop)`. They fade out near each end."""
-        frames = ops.multiply(self._by_frame(ops.irfft, tuple(spectrum)), self._synthesis_window)
+        frames = ops.multiply(self._by_frame("irfft", tuple(spectrum)), self._synthesis_window)
         last = self.hops_per_frame - 1
         if self.fft_size % self.hop:
             frames = pad(frames, ((0, 0), (0, 0), (0, -self.fft_size % self.hop)))
@@ -119,48 +119,13 @@ class STFT:
         """Apply a gain per frame and bin."""
         return self.inverse(self(waves).times(gain))
 
-    def _by_frame(self, transform: Callable[..., Any], frames: Any) -> Any:
-        return (
-            self._by_matrix(frames) if portable.get() else map_fft(transform, frames, self.fft_size)
-        )
-
-    def _by_matrix(self, frames: Any) -> Any:
-        """The transform of real frames, or the inverse of (real, imaginary) ones, as products."""
-        size, bins = self.fft_size, self.fft_size // 2 + 1
-        if not isinstance(frames, tuple):
-            return [part[..., :bins] for part in _four_step_dft(frames, ops.zeros_like(frames))]
-        # The inverse is the real part of the conjugate's transform, with mirrored bins doubled.
-        weights = np.pad(np.full(bins - 2, 2 / size, np.float32), 1, constant_values=1 / size)
-        real, imag = (
-            pad(ops.multiply(part, weights), ((0, 0), (0, 0), (0, size - bins))) for part in frames
-        )
-        return _four_step_dft(real, -imag)[0]
+    def _by_frame(self, name: str, frames: Any) -> Any:
+        if portable.get():
+            return getattr(matrix_dft, name)(frames)
+        return map_fft(getattr(ops, name), frames, self.fft_size)
 
     @cached_property
     def _synthesis_window(self) -> np.ndarray:
         squares = np.pad(self.window**2, (0, -self.fft_size % self.hop))
         overlap = squares.reshape(-1, self.hop).sum(axis=0)
         return self.window / np.resize(overlap, self.fft_size)
-
-
-def _four_step_dft(real: Tensor, imag: Tensor) -> list[Tensor]:
-    """The DFT of the last axis, laid out as a rectangle so that two small matrices do it."""
-    batch, count, size = ops.shape(real)
-    rows = max(n for n in range(1, math.isqrt(size) + 1) if size % n == 0)
-    columns = size // rows
-
-    def roots(first: int, second: int, period: int) -> list[np.ndarray]:
-        angles = -2 * np.pi / period * np.outer(np.arange(first), np.arange(second))
-        return [np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)]
-
-    def product(times: Callable[..., Tensor], x: list[Tensor], y: list[Any]) -> list[Tensor]:
-        return [times(x[0], y[0]) - times(x[1], y[1]), times(x[0], y[1]) + times(x[1], y[0])]
-
-    def transposed(x: list[Tensor]) -> list[Tensor]:
-        return [ops.swapaxes(part, 1, 2) for part in x]
-
-    x = transposed([ops.reshape(part, (-1, rows, columns)) for part in (real, imag)])
-    x = product(ops.matmul, x, roots(rows, rows, rows))
-    x = product(ops.multiply, x, roots(columns, rows, size))
-    x = product(ops.matmul, transposed(x), roots(columns, columns, columns))
-    return [ops.reshape(part, (batch, count, size)) for part in transposed(x)]

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,23 @@ import keras
 from kerasgen.backend.tensors import NAME, Tensor, to_tensors
 
 portable = ContextVar("portable", default=False)
+brief = ContextVar("brief", default=False)  # So few calls follow that TensorFlow's XLA cannot pay.
 _tf32_lock = threading.Lock()
 _tf32_restorers: list[Callable[[], None]] = []  # One for each call that is running.
 
 
 @contextmanager
-def portable_graphs() -> Iterator[None]:
-    """Trace with the weights as constants, and without XLA or FFTs, as ONNX needs."""
-    token = portable.set(True)
+def switched(switch: ContextVar[bool], on: bool = True) -> Iterator[None]:
+    token = switch.set(on)
     try:
         yield
     finally:
-        portable.reset(token)
+        switch.reset(token)
+
+
+def portable_graphs() -> AbstractContextManager[None]:
+    """Trace with the weights as constants, and without XLA or FFTs, as ONNX and LiteRT need."""
+    return switched(portable)
 
 
 def jit(
@@ -62,7 +67,7 @@ def jit(
             return lambda *args: pure(list(map(tf.constant, values)), *to_tensors(args))
         # TensorFlow would count every model's traces against this one lambda, and warn of them.
         distinct = functools.partial(lambda *args: pure(current(), *args))
-        graph = tf.function(distinct, jit_compile=xla, autograph=False)
+        graph = tf.function(distinct, jit_compile=xla and not brief.get(), autograph=False)
         return true_float32()(lambda *args: graph(*to_tensors(args)))
     import torch
 

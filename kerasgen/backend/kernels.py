@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kerasgen.backend import NAME, Tensor, internals
+from kerasgen.backend import NAME, Tensor, internals, portable
 
 _FEW_POSITIONS, _FEW_TIMES = 256, 2200
 _LARGE_PRODUCT = 2**20  # In multiplications.
@@ -110,6 +110,11 @@ def neighbour_sum(x: Tensor, weights: Tensor) -> Tensor:
     padded = pad(x, ((0, 0), (0, 0), (taps // 2, taps // 2)))
     if NAME == "torch":  # A strided view does in three calls what slices do in a hundred.
         return (padded.unfold(2, size, 1).unsqueeze(1) * weights).sum((2, 3))
+    if portable.get():  # Copies laid end to end and cut one longer slide by a place in each row.
+        row = size + taps
+        copies = ops.tile(padded, (1, 1, taps + 1))[..., : taps * row]
+        views = ops.reshape(copies, (-1, 1, inputs * taps, row))[..., :size]
+        return ops.sum(views * ops.reshape(weights, (-1, weights.shape[1], inputs * taps, size)), 2)
     return sum(
         padded[:, i, None, tap : tap + size] * weights[:, :, i, tap]
         for i in range(inputs)
@@ -121,7 +126,17 @@ def softly_normalised(x: Tensor, softness: Tensor) -> Tensor:
     """Divide the pairs on the middle axis of `(batch, 2, size)` by sqrt(length^2 + `softness`)."""
     if NAME == "torch":
         return x * (x * x).sum(1, keepdim=True).add_(softness).rsqrt_()
+    if portable.get():
+        return x / ops.sqrt(ops.sum(x * x, 1, keepdims=True) + softness)
     return x * ops.rsqrt(x[:, :1] * x[:, :1] + x[:, 1:] * x[:, 1:] + softness)
+
+
+def top_bits(words: Tensor, shift: Tensor, span: Tensor) -> Tensor:
+    """The unsigned `words >> shift` of int32 words, where `span` is 2 ** (32 - `shift`)."""
+    signed = ops.right_shift(words, shift)  # PyTorch and LiteRT have no other.
+    if portable.get():  # LiteRT has no "and".
+        return signed - ops.right_shift(words, 31) * span
+    return signed & (span - 1)
 
 
 def argmax(values: Tensor) -> Tensor:

@@ -76,6 +76,9 @@ def scan(
     import tensorflow as tf
 
     each, length = tf.nest.map_structure, tf.nest.flatten(inputs)[0].shape[0]
+    if length == 1:
+        carry, output = step(carry, each(lambda x: x[0], inputs))
+        return carry, each(lambda x: x[None], output)
     sources = each(lambda x: tf.TensorArray(x.dtype, length).unstack(x), inputs)
     if form is None:  # This first step is pruned from the graph.
         first_carry, form = step(carry, each(lambda x: x[0], inputs))

@@ -1,4 +1,4 @@
-"""Exports a model's whole generation loop, as a SavedModel or as ONNX.
+"""Exports a model's whole generation loop, as a SavedModel, as ONNX or for LiteRT.
 
 PyTorch cannot export a loop and JAX cannot trace a run-time count, so on those backends the model
 is saved and then exported by a TensorFlow process.
@@ -15,36 +15,40 @@ import numpy as np
 
 from kerasgen import backend
 from kerasgen.backend import internals
+from kerasgen.backend.compiling import switched
 from kerasgen.checks import require_choice, require_extra
-from kerasgen.export.endpoints import MAIN
+from kerasgen.export.endpoints import FORMATS, LITERT, MAIN, ONNX, SAVED_MODEL, in_format
 from kerasgen.files import PathLike, require_new_folder, scratch_folder
 
 if TYPE_CHECKING:
     from kerasgen.models.base import GenerativeModel
 
-FORMATS = ("tf_saved_model", "onnx")
-_OTHER_FORMATS = (".tflite", ".keras", ".h5", ".pt", ".pt2", ".pb", ".mlmodel", ".mlpackage")
+_SUFFIXES = {".onnx": ONNX, ".tflite": LITERT}
+_PACKAGES = {ONNX: ("tf2onnx", "onnxruntime"), LITERT: ("ai_edge_litert",)}
+_OTHER_FORMATS = (".keras", ".h5", ".pt", ".pt2", ".pb", ".mlmodel", ".mlpackage")
 
 
 def export(
-    model: "GenerativeModel", path: PathLike, format: str = "tf_saved_model", **settings: Any
+    model: "GenerativeModel", path: PathLike, format: str | None = None, **settings: Any
 ) -> list[Path]:
     """Write an export, check it against `model`, and return its paths. See docs/export.md.
 
-    `settings` are those of `vocode` or `sample`, such as `steps`, and are fixed in the export.
+    By default the `format` is "onnx" for a name that ends in .onnx, "litert" for .tflite, and
+    otherwise "tf_saved_model". `settings` are those of `vocode` or `sample`, such as `steps`, and
+    are fixed in the export.
     """
-    require_choice("format", format, FORMATS)
+    path = Path(path).resolve()
+    format = _format_of(path, format)
     for name in settings:
         require_choice("setting", name, model.settings)
-    endpoints = model.endpoints(settings)
-    if format == "onnx":
-        require_extra("onnx", "tf2onnx", "onnxruntime")
-        endpoints = {name: each for name, each in endpoints.items() if each.has_onnx_form}
-    targets = _targets(list(endpoints), Path(path).resolve(), format)
+    require_extra(format, *_PACKAGES.get(format, ()))
+    endpoints = in_format(model, format, settings)
+    targets = _targets(list(endpoints), path, format)
     live: dict[str, np.ndarray] = {}
     for name, endpoint in endpoints.items():
         inputs = {f"{name}.{k}": np.asarray(x.trial(), x.dtype) for k, x in endpoint.inputs.items()}
-        live |= {name: endpoint.live(*inputs.values()), **inputs}
+        with switched(backend.brief, format != SAVED_MODEL):  # That holds the live functions.
+            live |= {name: endpoint.live(*inputs.values()), **inputs}
     job: dict[str, Any] = {"format": format, "targets": targets, "settings": settings}
     if backend.NAME == "tensorflow":
         from kerasgen.export.writing import write
@@ -55,21 +59,28 @@ def export(
     return list(targets.values())
 
 
-def _targets(endpoints: list[str], path: Path, format: str) -> dict[str, Path]:
-    """Where each endpoint goes. A SavedModel holds all, and an ONNX file one."""
-    if path.suffix.lower() in _OTHER_FORMATS:
+def _format_of(path: Path, asked: str | None) -> str:
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
         raise ValueError(
             f"{path.name} names a format that is not exported. Give a folder's name for a "
-            "SavedModel, or end it in .onnx for ONNX."
+            "SavedModel, or end it in .onnx for ONNX or .tflite for LiteRT."
         )
-    if format == "tf_saved_model":
-        if path.suffix.lower() == ".onnx":
-            raise ValueError(f'{path.name} would be a SavedModel folder. Pass `format="onnx"`.')
+    format = require_choice("format", asked or _SUFFIXES.get(suffix, SAVED_MODEL), FORMATS)
+    if format != _SUFFIXES.get(suffix, format):
+        raise ValueError(f"{path.name} is no name for {format!r}. Drop `format`, or rename it.")
+    return format
+
+
+def _targets(endpoints: list[str], path: Path, format: str) -> dict[str, Path]:
+    """The files to write. ONNX has one for each endpoint, and the others one for all."""
+    if format == SAVED_MODEL:
         require_new_folder(path)
         return {MAIN: path}
     if not endpoints:
-        raise ValueError("This model's loop has no ONNX form. Export a SavedModel.")
-    targets = {x: path if x == MAIN else path.with_stem(f"{path.stem}_{x}") for x in endpoints}
+        raise ValueError(f"This model's loop has no {format!r} form. Export a SavedModel.")
+    names = endpoints if format == ONNX else [MAIN]
+    targets = {x: path if x == MAIN else path.with_stem(f"{path.stem}_{x}") for x in names}
     for target in filter(Path.exists, targets.values()):
         raise FileExistsError(f"{target} already exists. Remove it or choose another name.")
     return targets

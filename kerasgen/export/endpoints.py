@@ -1,7 +1,9 @@
 """How a family describes what it exports. Nothing here needs TensorFlow until a graph is traced."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from kerasgen.models.spaces.base import Space
 
 MAIN = "serving_default"
+SAVED_MODEL, ONNX, LITERT = FORMATS = ("tf_saved_model", "onnx", "litert")
+Call = Callable[..., Mapping[str, Any]]  # Runs an endpoint of a written file, on inputs by name.
 
 
 def within_30_decibels(made: np.ndarray, expected: np.ndarray) -> bool:
@@ -29,8 +33,14 @@ class Input(NamedTuple):
     trial: Callable[[], Any]  # Gives the value on which the export is checked.
     below: int | None = None  # For indices: the export refuses any that are not below this.
 
+    def for_one(self) -> "Input":
+        if self.shape[:1] != (None,):
+            return self
+        return self._replace(shape=(1, *self.shape[1:]), trial=lambda: self.trial()[:1])
 
-class Endpoint(NamedTuple):
+
+@dataclasses.dataclass(frozen=True)
+class Endpoint:
     """One function of an export. `graph` and `live` both take the `inputs`, in order."""
 
     inputs: dict[str, Input]
@@ -38,7 +48,30 @@ class Endpoint(NamedTuple):
     graph: Callable[..., Tensor]
     live: Callable[..., np.ndarray]  # The public method that it must agree with.
     agree: Callable[[np.ndarray, np.ndarray], bool] = within_30_decibels
-    has_onnx_form: bool = True
+    formats: Collection[str] = FORMATS
+
+    def outputs(self, *tensors: Tensor) -> dict[str, Tensor]:
+        return {self.output: self.graph(*tensors)}
+
+    def result(self, call: Call, trial: dict[str, np.ndarray]) -> np.ndarray:
+        """What a written file gives in place of `live`."""
+        return np.asarray(call(**trial)[self.output])
+
+    def only_in(self, *formats: str) -> Self:
+        return dataclasses.replace(self, formats=formats)
+
+    def for_one(self) -> Self:
+        """The form for one example, which has fixed shapes and no `count`."""
+        inputs = {name: x.for_one() for name, x in self.inputs.items() if name != "count"}
+        count = [1] * ("count" in self.inputs)
+        graph, live = (partial(function, *count) for function in (self.graph, self.live))
+        return dataclasses.replace(self, inputs=inputs, graph=graph, live=live)
+
+
+def in_format(model: "GenerativeModel", format: str, settings: Any) -> dict[str, Endpoint]:
+    """LiteRT's fast kernels need fixed shapes, so there each call makes one example."""
+    found = {name: x for name, x in model.endpoints(settings).items() if format in x.formats}
+    return {name: x.for_one() for name, x in found.items()} if format == LITERT else found
 
 
 SEED = Input((), "int32", lambda: 0)
@@ -89,5 +122,5 @@ def sampling(model: "GenerativeModel", settings: dict[str, Any], trials: int = 1
 
 
 def autoregressive_sampling(model: "GenerativeModel", settings: dict[str, Any]) -> Endpoint:
-    """One tipped draw changes the rest of an image, so the check takes 16. ONNX lacks the loop."""
-    return sampling(model, settings, trials=16)._replace(has_onnx_form=False)
+    """One tipped draw changes the rest of an image, so the check takes 16. Others lack the loop."""
+    return sampling(model, settings, trials=16).only_in(SAVED_MODEL)

@@ -22,7 +22,7 @@ def function_of(endpoint: Endpoint) -> Any:
                 tf.Assert(is_valid, [f"`{name}` must be 0 or more and below {spec.below}, not", x])
             elif x.dtype.is_floating:
                 tf.debugging.check_numerics(x, f"`{name}` must hold finite numbers")
-        return {endpoint.output: endpoint.graph(*tensors)}
+        return endpoint.outputs(*tensors)
 
     def by_name(*args: Tensor, **kwargs: Tensor) -> dict[str, Tensor]:
         return serve(*signature.bind(*args, **kwargs).args)

@@ -382,7 +382,7 @@ class GenerativeModel(internals.Model):
         self, key: Hashable, function: Callable[..., Any]
     ) -> Callable[..., Any]:
         """`function`, compiled to read the averaged weights, and kept for the next equal `key`."""
-        if not (slot := self._function_slot(key, backend.portable.get())):
+        if not (slot := self._function_slot(key, backend.portable.get(), backend.brief.get())):
             weights = (self.network.weights, self.averages)
             slot.append(backend.jit(function, *weights, self.generates_with_xla))
         return slot[0]
@@ -425,8 +425,8 @@ class GenerativeModel(internals.Model):
 
         return zoo.load(name, family=cls, **overrides)
 
-    def export(self, filepath: PathLike, format: str = "tf_saved_model", **settings: Any) -> Any:
-        """Write the whole generation loop as a SavedModel or ONNX, and return the paths.
+    def export(self, filepath: PathLike, format: str | None = None, **settings: Any) -> Any:
+        """Write the whole generation loop as a SavedModel, ONNX or LiteRT, and return the paths.
 
         `settings` are arguments of `vocode` or `sample`, such as `steps`, to fix in the export.
         """

@@ -1,6 +1,5 @@
 """Moves named weights in and out of models, and checks files against their hashes."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasgen.backend.internals import made_with_weights
+from kerasgen.checks import require_among
 from kerasgen.files import sha256
 from kerasgen.layers.module import is_label_table
 from kerasgen.models.base import GenerativeModel
@@ -18,15 +18,12 @@ def weights_of(model: GenerativeModel) -> dict[str, np.ndarray]:
     return {name: average.numpy() for name, (_, average) in model.weight_pairs().items()}
 
 
+def arguments_of(family: type[GenerativeModel]) -> list[str]:
+    return sorted({"name", "dtype", "trainable", *family.argument_names()})
+
+
 def require_arguments(family: type[GenerativeModel], names: Iterable[str]) -> None:
-    """Refuse a name that is no argument of `family`, and list those that are."""
-    known = {"name", "dtype", "trainable", *family.argument_names()}
-    for name in set(names) - known:
-        near = "".join(f" Did you mean {x}?" for x in difflib.get_close_matches(name, known, 1))
-        raise ValueError(
-            f"`{name}` does not fit a {family.__name__}.{near} It takes: "
-            f"{', '.join(sorted(known))}."
-        )
+    require_among(names, arguments_of(family), family.__name__)
 
 
 def build(

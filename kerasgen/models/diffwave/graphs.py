@@ -40,5 +40,6 @@ def mel(recipe: MelRecipe, audio: Tensor) -> Tensor:
     samples, (before, after) = tf.shape(audio)[1], recipe.stft.padding
     places = tf.range(-before, recipe.frame_count(samples) * recipe.hop + after)
     period = tf.maximum(2 * samples - 2, 1)  # Reflect padding, of a clip however short.
-    padded = tf.gather(audio, tf.minimum(places % period, -places % period), axis=1)
+    places = tf.abs(places) % period  # ONNX's remainder of a negative number is negative.
+    padded = tf.gather(audio, tf.minimum(places, period - places), axis=1)
     return recipe.from_magnitude(recipe.stft.of_padded(padded).magnitude())

@@ -9,7 +9,7 @@ The first half of a tile's work, `prepare`, needs nothing from earlier tiles, so
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import keras
@@ -80,6 +80,9 @@ class TiledSampler:
     def mel_offsets(self) -> np.ndarray:
         """The mel frames that a tile reads, from its start. Past an end, repeat the end frame."""
         return np.arange(-self.network.reach, self.tile_frames + self.network.reach, dtype=np.int32)
+
+    def for_live_audio(self) -> "TiledSampler":
+        return replace(self, tile_frames=self.network.live_tile_frames)
 
     def windows(self, chunks: Iterable[np.ndarray]) -> Iterator[Window]:
         """The tiles of one mel, which arrives in `chunks`, each as soon as its frames are there."""

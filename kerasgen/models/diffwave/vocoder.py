@@ -1,6 +1,5 @@
 """DiffWave as a vocoder."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -17,10 +16,10 @@ from kerasgen.catalogue import BUNDLED
 from kerasgen.checks import require_choice, require_finite, require_integer
 from kerasgen.data.datasets import is_array, unpack_validation
 from kerasgen.diffusion import samplers
-from kerasgen.export.endpoints import MAIN, SEED, Endpoint, Input, of_results
+from kerasgen.export.endpoints import Endpoint
 from kerasgen.metrics import speech
 from kerasgen.models.base import Batch, GenerativeModel
-from kerasgen.models.diffwave import graphs
+from kerasgen.models.diffwave import exports
 from kerasgen.models.diffwave.networks.fast_vocoder import FastVocoder, Parts
 from kerasgen.models.diffwave.networks.paper_vocoder import VARIANTS, PaperVocoder
 from kerasgen.models.diffwave.networks.residual_stack import StackSize
@@ -32,7 +31,6 @@ from kerasgen.models.spaces.waves import unzipped
 _SIZES = {"fast": (48, 4, 5), "base": (64, 30, 10), "large": (128, 30, 10)}  # As `StackSize`.
 _PREVIEW_SECONDS = 5
 _SCORED_SECONDS = 20  # PESQ's library cannot take recordings of many sentences.
-_TRIAL_FRAMES = 24
 
 
 class Vocoder:
@@ -141,8 +139,7 @@ class Vocoder:
         longer and cheaper, and join into `vocode`'s audio. The other arguments are `vocode`'s.
         """
         sampler, plan = self.tiled_sampler(steps, warm_start, schedule, quality)
-        if live:
-            sampler = dataclasses.replace(sampler, tile_frames=self.network.live_tile_frames)
+        sampler = sampler.for_live_audio() if live else sampler
         # Working ahead would hold back live audio until later chunks arrive.
         settings = (sampler, plan, map if live else map_ahead, noise.resolve_seed(seed), 0)
         translation = self.translation(recipe)
@@ -263,21 +260,4 @@ class Vocoder:
         return figures
 
     def endpoints(self, settings: dict[str, Any]) -> dict[str, Endpoint]:
-        def vowels() -> np.ndarray:
-            """On noise, a warm start would grow rounding errors into other phases."""
-            time = np.arange(_TRIAL_FRAMES * self.recipe.hop) / self.recipe.sample_rate
-            phases = 2 * np.pi * np.outer([180, 210, 240, 270, 300], time)
-            voiced = sum(np.sin(k * phases) / k**2 for k in range(1, 9))
-            return 0.2 * voiced + np.random.default_rng(0).normal(0, 1e-3, phases.shape)
-
-        def live(mel: np.ndarray, seed: np.ndarray) -> np.ndarray:
-            return self.vocode(mel, seed=int(seed), **settings)
-
-        mel = Input((None, None, self.recipe.bands), "float32", lambda: self.mel(vowels()))
-        vocoded = functools.partial(graphs.vocoded, self, settings)
-        waves = {"audio": Input((None, None), "float32", vowels)}
-        analysed = functools.partial(graphs.mel, self.recipe)
-        return {
-            MAIN: of_results(self.space, {"mel": mel, "seed": SEED}, vocoded, live),
-            "mel": Endpoint(waves, "mel", analysed, self.mel, has_onnx_form=False),
-        }
+        return exports.endpoints(self, settings)

@@ -74,12 +74,10 @@ class PixelModel(GenerativeModel):
         ramps = np.linspace(-1, 1, 2 * math.prod(self.image_shape)).reshape(2, *self.image_shape)
         inputs = {"images": endpoints.image_input(self.space, lambda: self.space.results(ramps))}
         inputs |= endpoints.label_input(self, 2)
-        scorer = endpoints.Endpoint(
-            inputs, "log_prob", log_prob, self.log_prob, has_onnx_form=False
-        )
+        scorer = endpoints.Endpoint(inputs, "log_prob", log_prob, self.log_prob)
         return {
             endpoints.MAIN: endpoints.autoregressive_sampling(self, settings),
-            "log_prob": scorer,
+            "log_prob": scorer.only_in(endpoints.SAVED_MODEL),
         }
 
     # Likelihood.

@@ -12,6 +12,7 @@ from kerasgen.audio.waves import as_clips, as_waves, to_float
 from kerasgen.backend import Tensor
 from kerasgen.data.batches import Batching, Crops, StepBatches
 from kerasgen.export.endpoints import within_30_decibels
+from kerasgen.files import require_audio_name
 from kerasgen.metrics.distances import Features, coarse_spectrogram
 from kerasgen.models.conditions import Condition
 from kerasgen.models.spaces.base import Space
@@ -65,7 +66,7 @@ class Waves(Space):
         return np.stack(clips), coarse_spectrogram(self.sample_rate)
 
     def require_format(self, path: Path) -> None:
-        audio.files.require_format(path)
+        require_audio_name(path)
 
     def write_joined(self, path: Path, results: np.ndarray) -> None:
         audio.write(path, results.ravel(), self.sample_rate)
