@@ -62,6 +62,18 @@ def test_dilated_conv_is_scipys_correlation(length):
     np.testing.assert_allclose(to_numpy(made)[0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(3, 21, 18, 128), (1, 1, 1030, 128)])
+def test_wide_convolutions_in_generation_match_the_definition(shape, monkeypatch):
+    random = np.random.default_rng(0)
+    x, kernel = (random.standard_normal(s, np.float32) for s in (shape, (3, 3, 128, 128)))
+    monkeypatch.setattr(ops, "conv", None)  # So this is Winograd's.
+    made = backend.jit(kernels.same_conv)(x, kernel)
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))).astype(float)
+    views = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    expected = np.einsum("nyxcij,ijco->nyxo", views, kernel, optimize=True)
+    np.testing.assert_allclose(to_numpy(made), expected, atol=5e-5 * expected.std())
+
+
 @pytest.mark.once
 def test_large_products_and_gates_keep_their_gradients():
     import torch

@@ -14,6 +14,7 @@ import keras
 from kerasgen.backend.tensors import NAME, Tensor, to_tensors
 
 portable = ContextVar("portable", default=False)
+generating = ContextVar("generating", default=False)  # No gradient will be taken.
 brief = ContextVar("brief", default=False)  # So few calls follow that TensorFlow's XLA cannot pay.
 _tf32_lock = threading.Lock()
 _tf32_restorers: list[Callable[[], None]] = []  # One for each call that is running.
@@ -47,7 +48,7 @@ def jit(
     """
 
     def pure(values: Sequence[Tensor], *args: Any) -> Any:
-        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+        with keras.StatelessScope(list(zip(variables, values, strict=True))), switched(generating):
             return function(*args)
 
     def current() -> list[Tensor]:

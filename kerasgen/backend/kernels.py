@@ -7,9 +7,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from kerasgen.backend import NAME, Tensor, internals, portable
+from kerasgen.backend import NAME, Tensor, internals, portable, winograd
 
 _FEW_POSITIONS, _FEW_TIMES = 256, 2200
+_WIDE_KERNEL = 256
 _LARGE_PRODUCT = 2**20  # In multiplications.
 _LARGE_ARRAY = 2**14
 
@@ -90,10 +91,14 @@ def _is_plain(x: Tensor) -> bool:
 
 def same_conv(x: Tensor, kernel: Tensor) -> Tensor:
     """A 3 x 3 or 3 x 1 convolution of `(batch, height, width, inputs)` that keeps the size."""
+    if winograd.pays(x, kernel):
+        return winograd.same_conv(x, kernel)
     # On few positions, PyTorch's convolution spends longer copying the kernel than multiplying.
+    # So does JAX's, of a wide one.
+    copies = NAME == "torch" or (NAME == "jax" and kernel.shape[-1] >= _WIDE_KERNEL)
     # With one output channel, its gradient raises an error on one image, and in bfloat16.
     is_faulty = NAME == "torch" and kernel.shape[-1] == 1 and (len(x) == 1 or not _is_plain(x))
-    if is_faulty or (NAME == "torch" and math.prod(x.shape[:3]) <= _FEW_POSITIONS):
+    if is_faulty or (copies and math.prod(x.shape[:3]) <= _FEW_POSITIONS):
         (height, width), columns = x.shape[1:3], range(kernel.shape[1])
         padded = pad(x, ((0, 0), (1, 1), (len(columns) // 2,) * 2, (0, 0)))
         taps = [padded[:, i : i + height, j : j + width] for i in range(3) for j in columns]

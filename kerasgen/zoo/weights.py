@@ -66,7 +66,8 @@ def build(
                     f"{name} has shape {values.shape} in the weights, but {tuple(weight.shape)} in "
                     f"the model.{advice}"
                 )
-            yield from ((each, values.astype(weight.dtype)) for each in (weight, average))
+            # PyTorch would keep an imported kernel's strides, and then copy it at every use.
+            yield from ((each, values.astype(weight.dtype, "C")) for each in (weight, average))
 
     return made_with_weights(make, values_for)
 
