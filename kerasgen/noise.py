@@ -97,6 +97,12 @@ def spread_uniform(key: Key, stream: int) -> Tensor:
     return ops.mod(offset + golden_ratio * ops.cast(key.samples, "float32"), 1.0)
 
 
+def spread_draws(step: Tensor, count: int) -> Tensor:
+    """`count` values that cover (0, 1) evenly, others at each `step`. They cost no hash."""
+    places = ops.arange(count, dtype="int32") + ops.cast(step, "int32") * count
+    return _to_unit_interval(places * _ODD_STRIDE)
+
+
 def dropout(x: Tensor, rate: float, key: Key, stream: int) -> Tensor:
     """Dropout without the hidden state of Keras's, which a saved model would lose."""
     kept = uniform(key, stream, x.shape[1:]) >= rate

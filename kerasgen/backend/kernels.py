@@ -144,6 +144,13 @@ def top_bits(words: Tensor, shift: Tensor, span: Tensor) -> Tensor:
     return signed & (span - 1)
 
 
+def segment_sum(rows: Tensor, segments: Tensor, count: int) -> Tensor:
+    """Add up the `rows` of each of `count` segments."""
+    if NAME == "torch":  # Keras's makes an index for every value.
+        return rows.new_zeros(count, *rows.shape[1:]).index_add_(0, segments.long(), rows)
+    return ops.segment_sum(rows, segments, count)
+
+
 def argmax(values: Tensor) -> Tensor:
     """The int32 place of the first greatest value on the last axis."""
     if NAME == "tensorflow":  # Keras's argmax spends three more passes on negative zero.

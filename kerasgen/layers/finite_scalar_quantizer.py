@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from kerasgen.backend import Tensor
+from kerasgen.backend.kernels import cast
 from kerasgen.checks import require_integer
 from kerasgen.layers.quantizer import Quantized, Quantizer
 
@@ -39,6 +40,11 @@ class FiniteScalarQuantizer(Quantizer):
         self._counts = np.array(self.levels, np.int32)
         self._places = np.cumprod([1, *self.levels[:-1]], dtype=np.int32)
         self._middle = np.float32(self._counts // 2)
+        reach = (self._counts - 1) * _OVERSHOOT / 2
+        offset = (self._counts % 2 == 0) / 2  # An even count has one more value below 0.
+        shift, low = np.arctanh(offset / reach), -reach - offset
+        self._table = np.array([shift, 2 * reach, low, self._middle, self._places], np.float32)
+        self._index_of_zero = float(self._middle @ self._places)
 
     def build(self, input_shape: tuple) -> None:
         if input_shape[-1] != len(self.levels):
@@ -48,15 +54,16 @@ class FiniteScalarQuantizer(Quantizer):
             )
 
     def quantize(self, x: Tensor, training: bool = False) -> Quantized:
-        reach = np.float32((self._counts - 1) * _OVERSHOOT / 2)
-        offset = np.float32(self._counts % 2 == 0) / 2  # An even count has one more value below 0.
-        x = ops.add(ops.cast(x, "float32"), np.arctanh(offset / reach))
-        bounded = ops.subtract(ops.multiply(ops.tanh(x), reach), offset)
+        # PyTorch is slow to broadcast along so short an axis, so the table fills the one before.
+        rows = x.shape[-2] if len(x.shape) > 2 and isinstance(x.shape[-2], int) else 1
+        table = ops.convert_to_tensor(self._table[:, None].repeat(rows, axis=1))
+        shift, span, low, middle, places = (table[i] for i in range(len(self._table)))
+        # The paper's tanh, from a sigmoid, which is several times faster on PyTorch.
+        bounded = ops.sigmoid(2 * (cast(x, "float32") + shift)) * span + low
         fixed = ops.stop_gradient(bounded)
         rounded = ops.round(fixed)
-        indices = ops.sum(ops.multiply(rounded, np.float32(self._places)), axis=-1)
-        indices = ops.cast(indices + float(self._middle @ self._places), "int32")
-        vectors = ops.divide(rounded + (bounded - fixed), self._middle)
+        indices = ops.cast(ops.sum(rounded * places, axis=-1) + self._index_of_zero, "int32")
+        vectors = (rounded + (bounded - fixed)) / middle
         no_loss = ops.zeros(ops.shape(x)[:1], "float32")
         return Quantized(vectors, indices, no_loss, no_loss)
 

@@ -7,7 +7,7 @@ from keras import ops
 
 from kerasgen import noise
 from kerasgen.backend import Tensor, replicas
-from kerasgen.backend.kernels import affine, argmax
+from kerasgen.backend.kernels import affine, argmax, segment_sum
 from kerasgen.checks import MOST_ENTRIES, require_choice, require_integer, require_number
 from kerasgen.layers.quantizer import Quantized, Quantizer
 
@@ -112,12 +112,12 @@ class VectorQuantizer(Quantizer):
         vectors, codes, indices = map(
             replicas.gather, (vectors, codes, ops.reshape(indices, (-1,)))
         )
-        hits = ops.segment_sum(ops.ones_like(vectors[:, 0]), indices, self.num_codes)
+        hits = segment_sum(ops.ones_like(vectors[:, 0]), indices, self.num_codes)
         counts = self.decay * self.counts + (1 - self.decay) * hits
         anchors = ops.convert_to_tensor(self.anchors)
         if self.offsets is None:
             # The paper's running sum over running count, with no sum to fall out of step.
-            pull = ops.segment_sum(vectors - codes, indices, self.num_codes)
+            pull = segment_sum(vectors - codes, indices, self.num_codes)
             anchors = anchors + (1 - self.decay) * pull / ops.maximum(counts, 1e-12)[:, None]
         if self.revive:
             even = ops.sum(hits) / self.num_codes
@@ -131,8 +131,8 @@ class VectorQuantizer(Quantizer):
         self.steps.assign(self.steps.value + 1)
 
     def _candidates(self, vectors: Tensor, codes: Tensor) -> Tensor:
-        """For each code, the worse served of two random inputs."""
-        draws = noise.uniform(noise.key_for_step(0, self.steps.value, 2), 0, (self.num_codes,))
+        """For each code, the worse served of two inputs from anywhere in the batch."""
+        draws = ops.reshape(noise.spread_draws(self.steps.value, 2 * self.num_codes), (2, -1))
         count = ops.shape(vectors)[0]
         picks = ops.minimum(ops.cast(draws * ops.cast(count, "float32"), "int32"), count - 1)
         inputs = ops.take(vectors, picks, axis=0)
