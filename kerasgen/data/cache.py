@@ -2,17 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from kerasgen import progress
 from kerasgen.data import decoding
 from kerasgen.files import cache_folder
 
 MOST_BYTES = 5 * 2**30
 _SMALLEST_FILE = 2**14  # Below this many bytes, decoding is as quick as looking it up.
+_ROWS_AT_ONCE = 64
 _CHECK_BYTES = 8
 
 
@@ -43,18 +45,24 @@ def results(
             _drop_oldest(folder)
 
 
-def of_arrays(
-    function: Callable[[np.ndarray], np.ndarray], purpose: str, arrays: Iterable[np.ndarray]
-) -> Iterator[np.ndarray]:
-    """Like `results`, for arrays, which are known by their content."""
-    folder = cache_folder() / "decoded"
-    for array in arrays:
-        key = ascii((purpose, array.shape, array.dtype)).encode() + array.tobytes()
-        entry = folder / hashlib.sha256(key).hexdigest()
-        if (values := _read(entry)) is None:
-            _write(entry, values := function(array))
-        yield values
+def of_rows(
+    function: Callable[[np.ndarray], np.ndarray], purpose: str, rows: np.ndarray, what: str
+) -> np.ndarray:
+    """`function(rows)`. Each row is known by its content, so order and splits do not matter."""
+    folder, found = cache_folder() / "decoded", []
+    prefix = ascii((purpose, rows.shape[1:], rows.dtype)).encode()
+    starts = range(0, len(rows), _ROWS_AT_ONCE)
+    for first in progress.track(starts, what, len(starts)):
+        part = rows[first : first + _ROWS_AT_ONCE]
+        entries = [folder / hashlib.sha256(prefix + row.tobytes()).hexdigest() for row in part]
+        known = list(map(_read, entries))
+        if missing := [i for i, values in enumerate(known) if values is None]:
+            for i, values in zip(missing, function(part[missing]), strict=True):
+                _write(entries[i], values)
+                known[i] = values
+        found += known
     _drop_oldest(folder)
+    return np.array(found) if found else function(rows)
 
 
 def _check(values: np.ndarray) -> bytes:

@@ -118,10 +118,13 @@ class TwoStageModel(GenerativeModel):
                 self.prior.compile(optimizer)
             return self.prior.fit(**data._asdict(), validation_data=validation_data, **kwargs)
 
+    def encode_training_set(self, images: Any) -> np.ndarray:
+        return self.encode(images)
+
     def for_prior(self, data: Data, most_batches: int | None = None) -> Data:
         x, y = self.examples_from(data.x) if isinstance(data.x, Source) else data[:2]
         if datasets.is_array(x):
-            return Data(self.encode(x), y, data.sample_weight)
+            return Data(self.encode_training_set(x), y, data.sample_weight)
         if datasets.is_endless(x) and not most_batches:
             raise ValueError("The data has no end. Pass `steps_per_epoch` or `validation_steps`.")
         batches: Any = map(

@@ -80,6 +80,12 @@ def test_stored_files_give_the_same_samples_on_this_backend():
 
 
 @once
+def test_latents_get_the_fast_network_unless_another_is_named():
+    for options, expected in (({"architecture": None}, "fast"), ({"widths": [8]}, "unet")):
+        assert kerasgen.LatentDDPM(FIXTURES / "vqvae", **options).prior.architecture == expected
+
+
+@once
 def test_it_learns_each_class_of_a_trained_autoencoders_pictures():
     coder = tiny.preset("vqvae_fashion_mnist")
     pictures, labels = np.zeros((32, 8, 8, 1), np.uint8), np.arange(32) % 2
@@ -114,19 +120,19 @@ def test_one_file_restores_training_and_every_method_takes_pictures(tmp_path):
 
 
 @once
-def test_the_command_trains_on_latents_and_a_resumed_run_encodes_nothing(tmp_path, monkeypatch):
-    for i, picture in enumerate(LARGE.reshape(-1, 1, 7, 3)[:70].repeat(5, axis=1)):
+def test_the_command_trains_on_latents_and_later_runs_encode_nothing(tmp_path, monkeypatch):
+    for i, picture in enumerate(LARGE.reshape(-1, 1, 7, 3)[:9].repeat(5, axis=1)):
         images.write(tmp_path / f"photos/{i}.png", picture)
 
-    def train(steps):
-        arguments = ["train", "ddpm", tmp_path / "photos", "-o", tmp_path / "run", "--flip"]
+    def train(steps, run="run", options=("--flip", "--validation-split", 0)):
+        arguments = ["train", "ddpm", tmp_path / "photos", "-o", tmp_path / run, *options]
         arguments += ["--autoencoder", FIXTURES / "vqvae", "--set", "widths=[8]", "--steps", steps]
-        arguments += ["--validation-split", 0]
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == 0, result.output
 
     train(1)
     monkeypatch.setattr(kerasgen.VQVAE, "latents", None)
     train(2)
+    train(1, "another", ("--validation-split", 0.3))
     model = zoo.load(tmp_path / "run/preset")
     assert isinstance(model, kerasgen.LatentDDPM) and model.sample(2).shape == (2, 5, 7, 3)

@@ -25,7 +25,7 @@ class StreamStep:
         self.vocoder, self.sampler = vocoder, sampler.for_live_audio()
         self.chunk_frames = self.sampler.tile_frames
         kept = (len(self.sampler.mel_offsets) + self.chunk_frames - 1, vocoder.recipe.bands)
-        self._form = State(*map(np.zeros, ((), (), kept)), self.sampler.first_carry())
+        self._form = State(np.zeros(()), np.zeros(()), np.zeros(kept), self.sampler.first_carry())
         self.first_state = np.concatenate(tree.flatten(self._form), axis=None, dtype=np.float32)
 
     def __call__(self, mel: Tensor, frames: Tensor, seed: Tensor, state: Tensor) -> dict[str, Any]:

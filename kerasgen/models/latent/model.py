@@ -7,7 +7,7 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from kerasgen import families, progress
+from kerasgen import families
 from kerasgen.backend import Tensor, devices
 from kerasgen.checks import require_image_shape
 from kerasgen.data import cache
@@ -28,7 +28,6 @@ from kerasgen.models.two_stage import TwoStageModel
 
 _OWN = ("autoencoder", "image_shape", "latent_range", "origin")
 _NOT_FOR_LATENTS = ("signal_shape", "upsampling", "value_range", "solver")
-_CACHED_TOGETHER = 64
 
 
 @families.register("latentddpm")
@@ -82,8 +81,9 @@ class LatentDDPM(TwoStageModel):
         self.kept_autoencoder = None if found.is_pinned else coder
         self.origin = self.origin or ({} if found.is_pinned else coder.origin)
         latents = Latents.within((*coder.grid_for(shape), coder.latent_channels), latent_range)
-        usual: Any = {"clip": False, "architecture": "unet" if names_a_design(kwargs) else "fast"}
-        prior = DDPM(latents.shape, num_classes, **usual | kwargs, name="prior")
+        if kwargs.get("architecture") is None:
+            kwargs["architecture"] = "unet" if names_a_design(kwargs) else "fast"
+        prior = DDPM(latents.shape, num_classes, **{"clip": False, **kwargs}, name="prior")
         prior.space, self.condition, self.seed = latents, prior.condition, prior.seed
         self.adopt_prior(prior)
         self.adopt(Module("network"), ())
@@ -172,17 +172,12 @@ class LatentDDPM(TwoStageModel):
     # Between pictures and latents.
 
     def encode(self, images: Any) -> np.ndarray:
-        """The latents. Those of many pictures are kept in the cache folder, for the next run."""
-        images, coder = self.space.checked(images), self.autoencoder
-        if len(images) < _CACHED_TOGETHER:
-            return coder.latents(images)
-        purpose, starts = (
-            sources.fingerprint(self._found()),
-            range(0, len(images), _CACHED_TOGETHER),
-        )
-        parts = (images[first : first + _CACHED_TOGETHER] for first in starts)
-        tracked = progress.track(parts, "Encoding", len(starts))
-        return np.concatenate(list(cache.of_arrays(coder.latents, purpose, tracked)))
+        return self.autoencoder.latents(self.space.checked(images))
+
+    def encode_training_set(self, images: Any) -> np.ndarray:
+        """The latents stay in the cache folder, for the next run."""
+        purpose, images = sources.fingerprint(self._found()), self.space.checked(images)
+        return cache.of_rows(self.autoencoder.latents, purpose, images, "Encoding")
 
     def decode(self, latents: Any) -> np.ndarray:
         return self.autoencoder.from_latents(latents, self.image_shape)
