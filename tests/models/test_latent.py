@@ -80,9 +80,18 @@ def test_stored_files_give_the_same_samples_on_this_backend():
 
 
 @once
-def test_latents_get_the_fast_network_unless_another_is_named():
-    for options, expected in (({"architecture": None}, "fast"), ({"widths": [8]}, "unet")):
-        assert kerasgen.LatentDDPM(FIXTURES / "vqvae", **options).prior.architecture == expected
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"architecture": None}, ("fast", 2.5)),
+        ({"self_guidance": 1}, ("fast", 1)),
+        ({"condition_shape": (2,)}, ("fast", 1)),
+        ({"widths": [8]}, ("unet", 1)),
+    ],
+)
+def test_latents_get_the_self_guided_fast_network_by_default(options, expected):
+    prior = kerasgen.LatentDDPM(FIXTURES / "vqvae", **options).prior
+    assert (prior.architecture, prior.self_guidance) == expected
 
 
 @once

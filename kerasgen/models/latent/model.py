@@ -28,6 +28,7 @@ from kerasgen.models.two_stage import TwoStageModel
 
 _OWN = ("autoencoder", "image_shape", "latent_range", "origin")
 _NOT_FOR_LATENTS = ("signal_shape", "upsampling", "value_range", "solver")
+_SELF_GUIDANCE = 2.5
 
 
 @families.register("latentddpm")
@@ -47,8 +48,8 @@ class LatentDDPM(TwoStageModel):
         num_classes: The number of labels, for a conditional model.
         latent_range: The `(low, high)` of latents that become -1 and 1. With "auto", the first
             `fit` puts them two standard deviations from each channel's mean.
-        **kwargs: The other arguments of `DDPM`. By default `clip` is off, and the `architecture` is
-            "fast" at any size.
+        **kwargs: The other arguments of `DDPM`. By default `clip` is off, the `architecture` is
+            "fast" at any size, and `self_guidance` is 2.5 where the DDPM's would be 3.
     """
 
     takes_classes, verbs, settings = True, ("sample", "inpaint", "export"), DDPM.settings
@@ -81,12 +82,20 @@ class LatentDDPM(TwoStageModel):
         self.kept_autoencoder = None if found.is_pinned else coder
         self.origin = self.origin or ({} if found.is_pinned else coder.origin)
         latents = Latents.within((*coder.grid_for(shape), coder.latent_channels), latent_range)
-        if kwargs.get("architecture") is None:
-            kwargs["architecture"] = "unet" if names_a_design(kwargs) else "fast"
-        prior = DDPM(latents.shape, num_classes, **{"clip": False, **kwargs}, name="prior")
+        prior = DDPM(latents.shape, num_classes, **self._for_latents(kwargs), name="prior")
         prior.space, self.condition, self.seed = latents, prior.condition, prior.seed
         self.adopt_prior(prior)
         self.adopt(Module("network"), ())
+
+    def _for_latents(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Latents are floats, but those of ordinary pictures are judged by their looks."""
+        given = {name: value for name, value in kwargs.items() if value is not None}
+        usual = {"clip": False, "architecture": "unet" if names_a_design(given) else "fast"}
+        options = kwargs | usual | given
+        is_plain = self.space.dtype == "uint8" and not given.keys() & {"condition_shape", "network"}
+        if is_plain and options["architecture"] == "fast" and given.get("sketch", True):
+            options["self_guidance"] = given.get("self_guidance", _SELF_GUIDANCE)
+        return options
 
     prior: DDPM
     autoencoder = property(lambda self: self._found().model)
