@@ -7,6 +7,8 @@ import onnxruntime
 import pytest
 import tiny
 from ai_edge_litert.interpreter import Interpreter
+from onnx import load as load_onnx
+from onnx.checker import check_model
 
 from kerasgen import zoo
 
@@ -130,6 +132,8 @@ def test_export_refuses_to_replace_files_and_unknown_settings(tmp_path):
 
 
 def onnx(path):
+    check_model(stored := load_onnx(path))
+    assert [(each.domain, each.version) for each in stored.opset_import] == [("", 18)]
     session = onnxruntime.InferenceSession(path)
     return lambda **inputs: session.run(
         None,

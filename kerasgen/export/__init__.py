@@ -47,7 +47,8 @@ def export(
     live: dict[str, np.ndarray] = {}
     for name, endpoint in endpoints.items():
         inputs = {f"{name}.{k}": np.asarray(x.trial(), x.dtype) for k, x in endpoint.inputs.items()}
-        with switched(backend.brief, format != SAVED_MODEL):  # That holds the live functions.
+        # A SavedModel holds the live model's compiled functions, so only there does XLA pay.
+        with switched(backend.brief, format != SAVED_MODEL):
             live |= {name: endpoint.live(*inputs.values()), **inputs}
     job: dict[str, Any] = {"format": format, "targets": targets, "settings": settings}
     if backend.NAME == "tensorflow":

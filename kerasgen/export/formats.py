@@ -28,6 +28,7 @@ def _write_saved_model(model: Any, endpoints: dict[str, Endpoint], path: Path) -
 
 
 def _write_onnx(model: Any, endpoints: dict[str, Endpoint], path: Path) -> dict[str, Call]:
+    import onnx
     import onnxruntime
 
     ((name, endpoint),) = endpoints.items()
@@ -38,6 +39,10 @@ def _write_onnx(model: Any, endpoints: dict[str, Endpoint], path: Path) -> dict[
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(path)
     onnxruntime.InferenceSession(_as_onnx(function), options)
+    folded = onnx.load_from_string(path.read_bytes())
+    del folded.opset_import[:]  # onnxruntime lists its own sets of operations too, though unused.
+    folded.opset_import.add(domain="", version=_OPSET)
+    path.write_bytes(folded.SerializeToString())
     session = onnxruntime.InferenceSession(path.read_bytes())
     outputs = [output.name for output in session.get_outputs()]
     return {name: lambda **inputs: dict(zip(outputs, session.run(None, inputs), strict=True))}
