@@ -2,7 +2,7 @@ site_name: kerasgen
 site_dir: build/site
 use_directory_urls: false  # So that the paths in <audio> tags hold.
 theme: {name: readthedocs, highlightjs: false}
-hooks: [scripts/docs_hooks.py]
+hooks: [scripts/docs_hooks.py, scripts/docs_browser.py]
 markdown_extensions: [pymdownx.superfences, {pymdownx.highlight: {noclasses: true}}, {toc: {permalink: true}}]
 plugins:
   - search
@@ -27,6 +27,7 @@ nav:
   - index.md
   - choosing.md
   - gallery.md
+  - browser.md
   - Tutorials:
       - tutorials/diffwave.md
       - tutorials/ddpm.md

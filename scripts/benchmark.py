@@ -1,6 +1,6 @@
 """Time kerasgen beside its peers, in float32, and print Markdown tables.
 
-    python scripts/benchmark.py [CASE ...] [--runners tensorflow jax torch export onnx command]
+    python scripts/benchmark.py [CASE ...] [--runners tensorflow jax onnx ...]
 
 Each runner of each case has a process of its own. Run nothing else at the same time.
 """
@@ -19,7 +19,7 @@ import time
 from benchmark_cases import CASES
 
 BACKENDS = ("tensorflow", "jax", "torch")
-RUNNERS = (*BACKENDS, "export", "onnx", "command")
+RUNNERS = (*BACKENDS, "export", "onnx", "litert", "browser", "command")
 
 
 def _needs_more(warm: list[float]) -> bool:

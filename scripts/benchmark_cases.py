@@ -13,6 +13,8 @@ from benchmark_inputs import (
     AUTOENCODER_SIDES,
     CODEBOOKS,
     LEVELS,
+    PIPELINE_COUNTS,
+    PIPELINE_STEPS,
     RANDOM,
     VECTORS,
     Job,
@@ -31,17 +33,23 @@ def load(name, **overrides):
     return zoo.load(name, **overrides)
 
 
-def exported(model, format, **settings):
-    """The export's main function. Its load time includes exporting and checking it."""
-    (path,) = model.export(Path(FOLDER.name, "export"), format, **settings)
+def exported(model, format, name="serving_default", **settings):
+    """An endpoint that gives a dictionary. Its load time includes making and checking them all."""
+    path = Path(FOLDER.name, "export")
+    model.export(path, format, **settings)
     if format == "onnx":
         import onnxruntime
 
-        session = onnxruntime.InferenceSession(path)
-        return lambda **inputs: session.run(None, inputs)
+        session = onnxruntime.InferenceSession(f"{path}_{name}".removesuffix("_serving_default"))
+        outputs = [output.name for output in session.get_outputs()]
+        return lambda **inputs: dict(zip(outputs, session.run(None, inputs), strict=True))
+    if format == "litert":
+        from ai_edge_litert.interpreter import Interpreter
+
+        return Interpreter(str(path)).get_signature_runner(name)
     import tensorflow as tf
 
-    return tf.saved_model.load(path).signatures["serving_default"]
+    return tf.saved_model.load(path).signatures[name]
 
 
 def command(*arguments):
@@ -74,6 +82,27 @@ def vocoder_command():
         yield Job(f"{seconds} s", work, warm_already=seconds > 3)
 
 
+def stream_jobs(stream):
+    for seconds in (3, 30):
+        yield Job(f"{seconds} s", partial(stream, speech(seconds)))
+
+
+def streaming(format=None):
+    model = load("diffwave_ljspeech")
+    if not format:
+        return stream_jobs(lambda mel: list(model.stream([mel])))
+    call, endpoint = exported(model, format, "stream"), model.endpoints({})["stream"]
+    start = {"seed": np.array(0, np.int32), "state": endpoint.inputs["state"].trial()}
+    return stream_jobs(lambda mel: endpoint.result(call, {"mel": mel[None], **start}))
+
+
+def streaming_in_a_browser():
+    import browser_page
+
+    with browser_page.opened(browser_page.build_site(Path(FOLDER.name, "site"))) as page:
+        yield from stream_jobs(partial(browser_page.given, page, "mel.npy"))
+
+
 def first_streamed_audio():
     model = load("diffwave_ljspeech")
     yield Job("0.5 s of mel", lambda: next(model.stream([speech(0.5)])))
@@ -104,9 +133,10 @@ def sampling(name, counts, format=None):
     for count in counts:
         inputs = {"count": np.array(count, np.int32), "seed": np.array(0, np.int32)}
         inputs |= {"labels": np.zeros(1, np.int32)} if model.num_classes else {}
-        yield Job(
-            f"{count} at once", partial(serve, **inputs) if serve else partial(model.sample, count)
-        )
+        work = partial(serve, **inputs) if serve else partial(model.sample, count)
+        if format == "litert":  # It makes one at a time.
+            work = partial(serve, **{k: x for k, x in inputs.items() if k != "count"})
+        yield Job(f"{count} at once", work, repeats=count if format == "litert" else 1)
 
 
 def sampling_command(name, count):
@@ -241,6 +271,22 @@ def sd_vae():
         yield Job(f"{side} x {side}", partial(model.reconstruct, picture))
 
 
+def latent_pipeline():
+    from kerasgen import zoo
+
+    model = zoo.import_diffusers(peers.random_pipeline(Path(FOLDER.name)))
+    for count in PIPELINE_COUNTS:
+        work = partial(model.sample, count, sampler="ddim", steps=PIPELINE_STEPS)
+        yield Job(f"{count} at once", work)
+
+
+def large_pictures(name, *sizes):
+    model = load(name)
+    for width, height in sizes:
+        picture = RANDOM.integers(256, size=(1, height, width, 3), dtype=np.uint8)
+        yield Job(f"{width} x {height}", partial(model.reconstruct, picture))
+
+
 def steps_by_size(family, sides, batch=None, **options):
     import kerasgen
 
@@ -256,6 +302,7 @@ def generator(name, counts, *others):
         "textbook": partial(textbook, name, counts),
         "export": partial(sampling, name, counts, "tf_saved_model"),
         "onnx": partial(sampling, name, counts, "onnx"),
+        "litert": partial(sampling, name, counts, "litert"),
         "command": partial(sampling_command, name, counts[-1]),
     }
     return {"ours": partial(sampling, name, counts), **{side: sides[side] for side in others}}
@@ -286,10 +333,19 @@ CASES = {
         "peer of": "diffwave_ljspeech",
         "ours": partial(vocoder, name="diffwave_24khz"),
     },
+    "streaming": {
+        "peer of": "diffwave_ljspeech",
+        "ours": streaming,
+        "export": partial(streaming, "tf_saved_model"),
+        "onnx": partial(streaming, "onnx"),
+        "litert": partial(streaming, "litert"),
+        "browser": streaming_in_a_browser,
+    },
     "first_streamed_audio": {"ours": first_streamed_audio},
     "diffwave_digits": generator("diffwave_digits", (1, 16), "export"),
     "ddpm_cifar10": {"peer": peers.ddpm, **generator("ddpm_cifar10", (1, 16), "export", "command")},
     "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
+    "ddpm_emoji": generator("ddpm_emoji", (1, 16), "export", "onnx", "litert", "command"),
     "ddpm_upsampling": {"ours": upsampling},
     "ddpm_imputation": {"ours": imputation},
     "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
@@ -298,9 +354,13 @@ CASES = {
     "pixelrnn_diagonal_mnist": generator("pixelrnn_diagonal_mnist", (1, 16)),
     "vqvae_cifar10_v2": generator("vqvae_cifar10_v2", (1, 64), "textbook", "export"),
     "vqvae_reconstruction": {"ours": reconstruction},
+    "vqvae_any_size": {
+        "ours": partial(large_pictures, "vqvae_cifar10_v2", (1000, 750), (4000, 3000))
+    },
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
     "quantiser_passes": {"peer": peers.quantiser_passes, "ours": quantiser_passes},
     "sd_vae": {"peer": peers.sd_vae, "ours": sd_vae},
+    "latent_pipeline": {"peer": peers.latent_pipeline, "ours": latent_pipeline},
     "fast_ddpm_steps": {"ours": partial(steps_by_size, "DDPM", (32, 64, 128, 256))},
     "unet_steps": {"ours": partial(steps_by_size, "DDPM", (32, 64, 128), 4, architecture="unet")},
     "vqvae_steps": {"ours": partial(steps_by_size, "VQVAE", (128,), 8)},

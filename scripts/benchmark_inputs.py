@@ -13,6 +13,7 @@ RANDOM = np.random.default_rng(0)
 CODEBOOKS = (512, 8192)
 LEVELS = (8, 5, 5, 5)
 AUTOENCODER_SIDES = (64, 256)
+PIPELINE_COUNTS, PIPELINE_STEPS = (1, 8), 20
 VECTORS = RANDOM.standard_normal((64, 64, 64), np.float32)
 
 

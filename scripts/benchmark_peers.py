@@ -1,6 +1,7 @@
 """The peers' side of the benchmark, as their own examples use them."""
 
 import sys
+import tempfile
 import types
 from functools import partial
 
@@ -8,6 +9,8 @@ from benchmark_inputs import (
     AUTOENCODER_SIDES,
     CODEBOOKS,
     LEVELS,
+    PIPELINE_COUNTS,
+    PIPELINE_STEPS,
     RANDOM,
     VECTORS,
     Job,
@@ -171,3 +174,31 @@ def sd_vae():
     for side in AUTOENCODER_SIDES:
         x = torch.rand(1, 3, side, side, device=device())
         yield Job(f"{side} x {side}", torch.inference_mode()(partial(network, x)))
+
+
+def random_pipeline(folder):
+    """Saves a small `LDMPipeline` of 64-pixel pictures."""
+    import diffusers
+    import torch
+
+    torch.manual_seed(0)
+
+    def levels(down, up, *widths):
+        kinds = {"down_block_types": [down] * len(widths), "up_block_types": [up] * len(widths)}
+        return {"block_out_channels": widths, **kinds}
+
+    coder = diffusers.VQModel(**levels("DownEncoderBlock2D", "UpDecoderBlock2D", 32, 64, 128))
+    network = diffusers.UNet2DModel(16, **levels("DownBlock2D", "UpBlock2D", 64, 128, 128))
+    diffusers.LDMPipeline(coder, network, diffusers.DDIMScheduler()).save_pretrained(folder)
+    return folder
+
+
+def latent_pipeline():
+    import diffusers
+
+    with tempfile.TemporaryDirectory() as folder:
+        pipeline = diffusers.LDMPipeline.from_pretrained(random_pipeline(folder))
+    pipeline.set_progress_bar_config(disable=True)
+    for count in PIPELINE_COUNTS:
+        work = partial(pipeline, count, num_inference_steps=PIPELINE_STEPS, output_type="np")
+        yield Job(f"{count} at once", work)

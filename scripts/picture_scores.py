@@ -1,7 +1,8 @@
 """The kernel distance on DINOv2 features, and checks against collapse and copying.
 
-    python scripts/picture_scores.py SAMPLES.npy DATA_SET --data FOLDER [--split validation]
+    python scripts/picture_scores.py SAMPLES DATA_SET --data FOLDER [--split validation]
 
+SAMPLES is a .npy file, or a preset, which draws 96 with the labels of the first training pictures.
 It needs `pip install transformers`. Real pictures have a distance of about 0, and 1 in both checks.
 """
 
@@ -12,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from preset_data import LOADERS
 
-from kerasgen import images, metrics
+from kerasgen import images, metrics, zoo
 
-HELD_OUT = 300
+HELD_OUT, COUNT = 300, 96
 _MEAN, _SPREAD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
@@ -61,13 +62,19 @@ def text_of(figures: dict[str, float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=Path)
+    parser.add_argument("samples")
     parser.add_argument("name", choices=LOADERS)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", choices=("validation", "test"), default="test")
     args = parser.parse_args()
-    real, training = (LOADERS[args.name](args.data, part)[0] for part in (args.split, "train"))
-    print(text_of(scores(np.load(args.samples), real, training)))
+    load = functools.partial(LOADERS[args.name], args.data)
+    (real, _), (training, labels) = load(args.split), load("train")
+    if args.samples.endswith(".npy"):
+        made = np.load(args.samples)
+    else:
+        model = zoo.load(args.samples)
+        made = model.sample(COUNT, labels=labels[:COUNT] if model.num_classes else None, seed=0)
+    print(text_of(scores(made, real, training)))
 
 
 if __name__ == "__main__":

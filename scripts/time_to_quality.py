@@ -12,13 +12,13 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from picture_scores import COUNT
 from preset_data import LOADERS
 
 import kerasgen
 from kerasgen import images, plots
 
 RESULTS = Path(__file__).resolve().parent.parent / "runs/time_to_quality"
-COUNT = 96
 
 
 def peer_samples(pictures: np.ndarray, args: argparse.Namespace) -> np.ndarray:

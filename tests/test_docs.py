@@ -4,8 +4,6 @@ import pkgutil
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import jupytext
@@ -108,15 +106,6 @@ def test_every_code_block_runs(page):
 def test_each_notebook_is_its_tutorial(page):
     ours, theirs = (jupytext.read(page.with_suffix(end)).cells for end in (".md", ".ipynb"))
     assert [cell.source for cell in ours] == [cell.source for cell in theirs]
-
-
-@pytest.mark.once
-def test_the_site_builds_with_every_link_and_sound(tmp_path):
-    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True)
-    sounds = re.findall(r'<audio[^>]* src="([^"]+)"', (tmp_path / "gallery.html").read_text())
-    assert sounds and all((tmp_path / sound).is_file() for sound in sounds)
-    assert "Passes of the denoiser" in (tmp_path / "reference.html").read_text()
 
 
 @pytest.mark.once

@@ -61,6 +61,7 @@ def test_the_vocoder_exports_for_any_batch_and_length(tmp_path):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.slow_on_tensorflow
 def test_a_vocoder_exports_at_its_quality_and_with_shifted_frames(tmp_path):
     recipe = dataclasses.replace(tiny.RECIPE, frames="shifted")
     model = tiny.scramble(tiny.CASES["diffwave_fast"](mel_recipe=recipe), 0.05)

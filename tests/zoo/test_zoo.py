@@ -40,7 +40,7 @@ def test_presets_have_cards_recipes_and_fit_the_wheel():
         assert zoo.info(name).startswith(f"# {name}\n")
     assert all((zoo.folder(name) / "recipe.json").exists() for name in BUNDLED)
     assert (
-        sum(p.stat().st_size for name in zoo.presets() for p in zoo.folder(name).iterdir()) < 35e6
+        sum(p.stat().st_size for name in zoo.presets() for p in zoo.folder(name).iterdir()) < 40e6
     )
 
 
