@@ -62,7 +62,7 @@ def test_dilated_conv_is_scipys_correlation(length):
     np.testing.assert_allclose(to_numpy(made)[0], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(3, 21, 18, 128), (1, 1, 1030, 128)])
+@pytest.mark.parametrize("shape", [(3, 41, 34, 128), (1, 1, 4099, 128)])
 def test_wide_convolutions_in_generation_match_the_definition(shape, monkeypatch):
     random = np.random.default_rng(0)
     x, kernel = (random.standard_normal(s, np.float32) for s in (shape, (3, 3, 128, 128)))

@@ -15,7 +15,8 @@ from kerasgen.backend.compiling import generating
 
 _POINTS = (0, 1, -1, 2, -0.5)  # And infinity. These round least (Barabasz et al. 2020).
 _SIDE, _READ = 4, 6  # Of a square, and of the inputs that it needs.
-_LEAST_CHANNELS, _POSITIONS_PER_CHANNEL = 128, 4  # Below either, the transforms eat the gain.
+# Below any of these, the transforms eat the gain. Work is positions times channels squared.
+_LEAST_CHANNELS, _POSITIONS_PER_CHANNEL, _LEAST_WORK = 128, 4, 2**26
 _CHUNK_VALUES = 2**15  # Squares times channels. A chunk's transforms then stay in the cache.
 
 
@@ -26,7 +27,7 @@ def pays(x: Tensor, kernel: Tensor) -> bool:
     fewer, more = sorted(kernel.shape[2:])
     return (
         fewer >= _LEAST_CHANNELS
-        and math.prod(x.shape[:3]) >= _POSITIONS_PER_CHANNEL * more
+        and math.prod(x.shape[:3]) >= max(_POSITIONS_PER_CHANNEL * more, _LEAST_WORK / fewer**2)
         and ops.dtype(x) == "float32"
         and not devices.has_accelerator()
     )

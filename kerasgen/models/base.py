@@ -368,9 +368,11 @@ class GenerativeModel(internals.Model):
     ) -> np.ndarray:
         """Run `function(key, *rows of the arrays)` over `count` samples, in `batch_sizes`."""
         base_seed, results = noise.resolve_seed(seed), []
-        starts = range(0, max(count, 1), self.batch_sizes[-1])
+        # Two smaller batches cost less than a large one that is half padding.
+        most = next((x for x in self.batch_sizes[1:] if count <= 2 * x), self.batch_sizes[-1])
+        starts = range(0, max(count, 1), most)
         for start in progress.track(starts, "Working", len(starts)):
-            real = min(count - start, self.batch_sizes[-1])
+            real = min(count - start, most)
             size = next(size for size in self.batch_sizes if size >= real)
             key = noise.Key(base_seed, np.arange(start, start + size, dtype=np.int32))
             part = functools.partial(_padded, rows=slice(start, start + real), size=size)
