@@ -44,7 +44,8 @@ def streamed(mel):
 
 
 def test_the_site_builds_with_every_link_and_sound(site):
-    sounds = re.findall(r'<audio[^>]* src="([^"]+)"', (site / "gallery.html").read_text())
+    pages = "".join((site / name).read_text() for name in ("index.html", "gallery.html"))
+    sounds = re.findall(r'<audio[^>]* src="([^"]+)"', pages)
     assert sounds and all((site / sound).is_file() for sound in sounds)
     assert "Passes of the denoiser" in (site / "reference.html").read_text()
 
