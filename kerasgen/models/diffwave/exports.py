@@ -36,9 +36,10 @@ class Streaming(Endpoint):
             made: Any = {"next_state": trial["state"], "done": False}
             pieces = []
             while not made["done"]:
-                frames, state = np.array(min(len(mel), size), np.int32), made["next_state"]
-                chunk, mel = np.split(np.pad(mel, ((0, size - frames), (0, 0))), [size])
-                made = call(mel=chunk, frames=frames, seed=trial["seed"], state=state)
+                chunk, mel = mel[:size], mel[size:]
+                frames, state = np.array(len(chunk), np.int32), made["next_state"]
+                padded = np.pad(chunk, ((0, size - frames), (0, 0)))
+                made = call(mel=padded, frames=frames, seed=trial["seed"], state=state)
                 pieces.append(np.asarray(made["audio"])[: made["samples"]])
             return np.concatenate(pieces)
 
