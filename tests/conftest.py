@@ -6,6 +6,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow Datasets would look for a cloud's metadata.
 # Nearly all of the time goes into tracing and compiling tiny models, not into running them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Some proxies' settings ask for a wait of years, and httpcore2 2.19 overflows past 24 days.
+if float(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 gc.set_threshold(100_000, 20, 100)
 
 import hypothesis
