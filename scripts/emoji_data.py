@@ -1,15 +1,17 @@
-"""Microsoft's Fluent Emoji without skin tones, labelled by their Unicode group."""
+"""Microsoft's Fluent Emoji without skin tones, by Unicode group, and Noto's as another style."""
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from kerasgen.images import read, white_where_clear
 
 UNICODE_LIST = Path("/usr/share/unicode/emoji/emoji-test.txt")  # Debian's unicode-data
+NOTO_FONT = Path("/usr/share/fonts/truetype/noto/NotoColorEmoji.ttf")  # fonts-noto-color-emoji
+NOTO_SIZE, NOTO_SIDE, NOTO_TRAINING = 109, 136, 300  # The font has bitmaps of one size alone.
 GROUPS = {
     "Smileys & Emotion": "smileys",
     "People & Body": "people",
@@ -65,6 +67,19 @@ def white_emoji(root: Path, split: str, side: int = 64) -> tuple[np.ndarray, Non
 
 def large_white_emoji(root: Path, split: str) -> tuple[np.ndarray, None]:
     return white_emoji(root, split, SIDE)
+
+
+def noto_emoji(root: Path, split: str) -> tuple[np.ndarray, None]:
+    """At 64 pixels, without labels. Single characters leave out the flags that Fluent shares."""
+    font = ImageFont.truetype(NOTO_FONT, NOTO_SIZE)
+    named = (_code_points(path.stem) for path, _ in labelled_paths(root))
+    characters = [chr(int(points[0], 16)) for points in named if len(points) == 1][SPLITS[split]]
+    pictures = []
+    for character in characters[:NOTO_TRAINING]:
+        canvas = Image.new("RGBA", (NOTO_SIDE, NOTO_SIDE), (255, 255, 255, 0))
+        ImageDraw.Draw(canvas).text((0, 4), character, font=font, embedded_color=True)
+        pictures.append(white_where_clear(np.asarray(canvas.resize((64, 64)))))
+    return np.stack(pictures), None
 
 
 def varied_emoji(root: Path, split: str) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import gzip
 from pathlib import Path
 
 import numpy as np
-from emoji_data import emoji, large_white_emoji, small_emoji, varied_emoji, white_emoji
+from emoji_data import emoji, large_white_emoji, noto_emoji, small_emoji, varied_emoji, white_emoji
 from vocoder_data import ljspeech, varied_24khz
 
 from kerasgen import audio, images
@@ -92,5 +92,5 @@ def cifar10(root: Path, split: str) -> tuple[np.ndarray, None]:
 
 _LOADERS = (binarised_mnist, cifar10, fashion_mnist, fsdd, ljspeech, mnist, shifted_cifar10)
 _LOADERS += (labelled_cifar10, varied_24khz)
-_LOADERS += (emoji, large_white_emoji, small_emoji, varied_emoji, white_emoji)
+_LOADERS += (emoji, large_white_emoji, noto_emoji, small_emoji, varied_emoji, white_emoji)
 LOADERS = {loader.__name__: loader for loader in _LOADERS}

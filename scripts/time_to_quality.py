@@ -47,19 +47,18 @@ def main() -> None:
     parser.add_argument("--pace", action="store_true")
     parser.add_argument("--architecture", choices=("fast", "unet"))
     parser.add_argument("--autoencoder", help="train on this preset's latents")
+    parser.add_argument("--preset", help="fine-tune this one")
     args = parser.parse_args()
     pictures = LOADERS[args.name](args.data, "train")[0]
-    who = (
-        f"{args.peer}-{args.width}"
-        if args.peer
-        else args.autoencoder or args.architecture or "default"
-    )
+    given = {name: getattr(args, name) for name in ("architecture", "autoencoder", "preset")}
+    options = {name: value for name, value in given.items() if value}
+    ours = "-".join(Path(value).name for value in options.values()) or "default"
+    who = f"{args.peer}-{args.width}" if args.peer else ours
     stem = RESULTS / f"{args.name}-{who}-{args.steps or int(args.minutes)}"
     if args.peer:
         made = peer_samples(pictures, args)
     else:
-        options = {"steps": args.steps, "minutes": args.minutes, "architecture": args.architecture}
-        options |= {"autoencoder": args.autoencoder} if args.autoencoder else {}
+        options |= {"steps": args.steps, "minutes": args.minutes}
         made = kerasgen.train("ddpm", pictures, stem, **options).sample(COUNT, seed=0)
     images.write(f"{stem}.png", plots.grid(made, 16))
     np.save(stem, made)
