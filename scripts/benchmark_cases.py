@@ -38,11 +38,9 @@ def exported(model, format, name="serving_default", **settings):
     path = Path(FOLDER.name, "export")
     model.export(path, format, **settings)
     if format == "onnx":
-        import onnxruntime
+        from kerasgen.export.formats import onnx_call
 
-        session = onnxruntime.InferenceSession(f"{path}_{name}".removesuffix("_serving_default"))
-        outputs = [output.name for output in session.get_outputs()]
-        return lambda **inputs: dict(zip(outputs, session.run(None, inputs), strict=True))
+        return onnx_call(Path(f"{path}_{name}".removesuffix("_serving_default")))
     if format == "litert":
         from ai_edge_litert.interpreter import Interpreter
 

@@ -43,9 +43,16 @@ def _write_onnx(model: Any, endpoints: dict[str, Endpoint], path: Path) -> dict[
     del folded.opset_import[:]  # onnxruntime lists its own sets of operations too, though unused.
     folded.opset_import.add(domain="", version=_OPSET)
     path.write_bytes(folded.SerializeToString())
+    return {name: onnx_call(path)}
+
+
+def onnx_call(path: Path) -> Call:
+    """What runs an ONNX file, with its inputs and outputs by name."""
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(path.read_bytes())
     outputs = [output.name for output in session.get_outputs()]
-    return {name: lambda **inputs: dict(zip(outputs, session.run(None, inputs), strict=True))}
+    return lambda **inputs: dict(zip(outputs, session.run(None, inputs), strict=True))
 
 
 def _as_onnx(function: Any) -> bytes:
