@@ -16,6 +16,8 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
+        except BrokenPipeError:
+            raise  # A reader such as `head` has had enough, and click then ends quietly.
         except ModuleNotFoundError as error:
             advice = " Install it, or choose another --backend." if error.name else ""
             raise click.ClickException(f"{error}.{advice}") from error

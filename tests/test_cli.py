@@ -79,6 +79,13 @@ def test_list_and_info():
     assert "Did you mean" in run("info", "diffwave", fails=True)
 
 
+def test_a_reader_that_leaves_early_is_no_error():
+    command = [sys.executable, "-c", "from kerasgen_cli.main import main; main()", "list"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_demo_then_vocode_a_recording_and_both_mel_orders():
     run("demo")
     assert images.read("demo/demo.png").std() > 20
