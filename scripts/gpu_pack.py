@@ -6,7 +6,9 @@ It writes runs/gpu/part_00, part_01 and so on, each of which fits in `--limit` M
 There, as root, join them in that order:
 
     cat runs/gpu/part_* | tar -xzi -C /
-    pip install --no-index --no-deps /tmp/gpu/wheels/*.whl
+    pip install --no-index --no-deps --target /tmp/site /tmp/gpu/wheels/*.whl
+    ln -s $PWD/zoo /tmp/site/kerasgen_presets
+    export PYTHONPATH=$PWD:/tmp/site
 
 The data is then in /tmp/gpu/data. Each set is an archive of its own, so the first parts unpack
 before the last have arrived.
