@@ -74,12 +74,13 @@ def test_other_files_are_refused_with_the_cause(page):
 
 
 def test_an_emoji_is_the_live_models(page):
+    page.evaluate("() => { crypto.getRandomValues = (seeds) => seeds.fill(-7); }")
     page.select_option("#emoji select", "food")
     page.click("#emoji button")
     canvas = page.locator("#emoji canvas").first
-    seed = int(canvas.get_attribute("title").split()[-1])
+    assert canvas.get_attribute("title") == "food, seed -7"
     pixels = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, 64, 64).data]")
-    (expected,) = zoo.load("ddpm_emoji").sample(1, labels="food", seed=seed)
+    (expected,) = zoo.load("ddpm_emoji").sample(1, labels="food", seed=-7)
     # A canvas rounds the colour of what is nearly clear.
     error = np.abs(np.reshape(pixels, expected.shape) - expected) * (expected[..., 3:] / 255)
     assert error.max() <= 2
