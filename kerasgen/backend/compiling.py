@@ -43,8 +43,8 @@ def jit(
     """Compile `function` for inference, with each of `variables` read from its stand-in.
 
     The stand-ins are read at every call, so the result follows further training. `xla=False`
-    lets TensorFlow run a plain graph. PyTorch runs eagerly: its compiler needs a C++ toolchain
-    and minutes per function.
+    lets TensorFlow run a plain graph. PyTorch replays its eager calls: its compiler needs a C++
+    toolchain and minutes per function.
     """
 
     def pure(values: Sequence[Tensor], *args: Any) -> Any:
@@ -72,7 +72,10 @@ def jit(
         return true_float32()(lambda *args: graph(*to_tensors(args)))
     import torch
 
-    return true_float32()(torch.inference_mode()(lambda *args: pure(current(), *to_tensors(args))))
+    from kerasgen.backend.replay import replaying
+
+    run = torch.inference_mode()(replaying(pure))
+    return true_float32()(lambda *args: run(current(), *to_tensors(args)))
 
 
 @contextmanager
