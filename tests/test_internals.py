@@ -31,6 +31,22 @@ def test_layers_seeds_and_the_optimisers_slots_are_found():
     assert optimizer.index_of(model.weights[1]) == 1
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("kind", [keras.optimizers.Adam, keras.optimizers.AdamW])
+def test_adam_takes_the_same_steps_in_groups(kind):
+    starts = [np.random.default_rng(0).normal(size=n) for n in (3, 2**19, 5, 2**19)]
+    plain, grouped = kind(0.1), kind(0.1)
+    internals.update_in_groups(grouped)
+    assert "_parallel_update_step" in vars(grouped)
+    results = [[keras.Variable(x, dtype="float32") for x in starts] for _ in range(2)]
+    for optimizer, weights in zip((plain, grouped), results, strict=True):
+        for _ in range(2):
+            optimizer.apply([keras.ops.sin(weight) for weight in weights], weights)
+    for start, first, second in zip(starts, *results, strict=True):
+        np.testing.assert_array_equal(first.numpy(), second.numpy())
+        assert not np.allclose(start, second.numpy())
+
+
 def test_weights_start_with_the_given_values_and_a_refused_model_leaves_nothing_behind():
     def make(units):
         (layer := keras.layers.Dense(units)).build((None, units))

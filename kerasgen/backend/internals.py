@@ -4,6 +4,8 @@ A new release may rename any of them, and an override would then silently stop w
 `tests/test_internals.py` checks that each still exists.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -12,8 +14,10 @@ import keras
 import numpy as np
 from keras.src.backend.common import global_state
 
-from kerasgen.backend import replicas
+from kerasgen.backend import devices, replicas
 from kerasgen.backend.tensors import NAME, Tensor
+
+_CACHED_VALUES = 2**19
 
 
 class Model(keras.Model):
@@ -40,6 +44,25 @@ class Optimizer(keras.optimizers.Optimizer):
         whole, copies = replicas.whole_gradients(grads), replicas.summed_copies()
         clipped = super()._clip_gradients(whole)
         return clipped if copies == 1 else [gradient / copies for gradient in clipped]
+
+
+def update_in_groups(optimizer: Any) -> None:
+    """Have Keras's Adam on PyTorch and a CPU take as many weights at a time as fit in the cache.
+
+    With all at once it fills five fresh copies of the model, which can take longer than the step.
+    """
+    at_once = getattr(type(optimizer), "_parallel_update_step", None)
+    if not at_once or not isinstance(optimizer, keras.optimizers.Adam) or devices.has_accelerator():
+        return
+
+    def update(gradients: list[Tensor], weights: list[keras.Variable], rate: Tensor) -> None:
+        ends = itertools.accumulate(math.prod(weight.shape) for weight in weights)
+        rows = zip(gradients, weights, ends, strict=True)
+        for _, group in itertools.groupby(rows, lambda row: row[2] // _CACHED_VALUES):
+            some_gradients, some_weights, _ = map(list, zip(*group, strict=True))
+            at_once(optimizer, some_gradients, some_weights, rate)
+
+    optimizer._parallel_update_step = update
 
 
 def is_validation_in_fit(arguments: dict[str, Any]) -> bool:

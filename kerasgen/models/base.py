@@ -191,6 +191,7 @@ class GenerativeModel(internals.Model):
             if kwargs.get("run_eagerly"):
                 kwargs["jit_compile"] = False
             super().compile(optimizer or self.default_optimizer(), **kwargs)
+        internals.update_in_groups(self.optimizer)
 
     def default_optimizer(self) -> keras.optimizers.Optimizer:
         return optimizers.Muon(self.usual_rate, global_clipnorm=1.0)
