@@ -21,7 +21,7 @@ from kerasgen.models.pixel_model.variants import MultiScalePixelRNN, PixelCNN, P
 from kerasgen.models.vqvae.model import VQVAE
 from kerasgen.runs import train
 
-__version__ = "0.8.0"
+__version__ = "0.8.1"
 __all__ = [
     "DDPM",
     "VQVAE",

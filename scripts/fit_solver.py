@@ -2,8 +2,8 @@
 
     python scripts/fit_solver.py
 
-It imitates 50 steps of DPM-Solver++ on noise of seed 1. The steps to visit were chosen among
-ten lists by their error on those same paths. `sampler_error.py` scores it on other noise.
+It imitates 50 steps of DPM-Solver++ on noise of seed 1. The steps to visit were chosen by the
+95th percentile of the error on those same paths. `sampler_error.py` scores it on other noise.
 """
 
 import json
@@ -15,8 +15,8 @@ from kerasgen.backend import to_numpy
 from kerasgen.diffusion import fitted_solver
 from kerasgen.models.denoiser import Given
 
-COUNT, BATCH_SIZE = 96, 16
-STEPS = (859, 679, 519, 359, 199, 79)
+COUNT, BATCH_SIZE = 160, 16
+STEPS = (859, 719, 599, 479, 359, 219, 99)
 
 model = zoo.load("ddpm_cifar10")
 teacher = model.sampling("dpm++", 50)

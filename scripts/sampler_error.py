@@ -1,53 +1,58 @@
 """Print how far our samplers of `ddpm_cifar10`, and diffusers', land from the exact path.
 
-    python scripts/sampler_error.py
+    python scripts/sampler_error.py [--ours dpm++:12 ...] [--peers UniPC:trailing:13 ...]
 
-The error is the RMS distance in grey levels from 200 unclipped DDIM steps of diffusers, on noise
-that nothing was fitted to. That reference is kept in runs/.
+An image's error is its RMS distance in grey levels from 50 UniPC steps of diffusers, on noise that
+nothing was fitted to. The peer's images are kept in runs/sampler_error.
 """
+
+import argparse
 
 import numpy as np
 from benchmark_inputs import ROOT
-from benchmark_peers import denoised, unet
+from benchmark_peers import SCHEDULER, SPACING, STEPS, denoised, unet
 
 from kerasgen import zoo
 
-NOISE = np.random.default_rng(2027).standard_normal((32, 32, 32, 3), np.float32)
-REFERENCE = ROOT / "runs/ddim_200.npy"
-STEPS = 13  # All schedulers are tried with this many, and the best with more or fewer.
-SCHEDULERS = ("UniPCMultistepScheduler", "DPMSolverMultistepScheduler", "DEISMultistepScheduler")
-
-model, network = zoo.load("ddpm_cifar10"), unet()
-if not REFERENCE.exists():
-    REFERENCE.parent.mkdir(exist_ok=True)
-    np.save(
-        REFERENCE, denoised(network, NOISE, "DDIMScheduler", "trailing", 200, clip_sample=False)
-    )
-exact = (127.5 * (np.load(REFERENCE) + 1)).clip(0, 255)
+NOISE = np.random.default_rng(2027).standard_normal((8, 16, 32, 32, 3), np.float32)
+KEPT = ROOT / "runs/sampler_error"
+REFERENCE = "UniPC:trailing:50"
 
 
-def show(name: str, steps: int, pixels: np.ndarray) -> float:
-    error = np.sqrt(np.mean(np.square(pixels.clip(0, 255).round() - exact)))
-    print(f"| {name} | {steps} | {error:.1f} |", flush=True)
-    return error
+def peer_pixels(setting: str) -> np.ndarray:
+    path = KEPT / f"{setting.replace(':', '-')}.npy"
+    if not path.exists():
+        (name, spacing, steps), network = setting.split(":"), unet()
+        KEPT.mkdir(parents=True, exist_ok=True)
+        np.save(path, [denoised(network, batch, name, spacing, int(steps)) for batch in NOISE])
+    return (127.5 * (np.concatenate(np.load(path)) + 1)).clip(0, 255)
 
 
-def peer(name: str, spacing: str, steps: int) -> float:
-    made = 127.5 * (denoised(network, NOISE, name, spacing, steps) + 1)
-    return show(f"diffusers {name.removesuffix('MultistepScheduler')}, {spacing}", steps, made)
+def show(name: str, steps: int | str, pixels: np.ndarray) -> None:
+    errors = np.sqrt(np.mean(np.square(pixels.round() - peer_pixels(REFERENCE)), axis=(1, 2, 3)))
+    figures = " | ".join(f"{x:.1f}" for x in np.percentile(errors, (50, 95, 100)))
+    print(f"| {name} | {steps} | {figures} |", flush=True)
 
 
-ours = show("The default", len(model.solver.t), model.sample(noise=NOISE))
-for sampler in ("dpm++", "ddim"):
-    show(
-        f'`"{sampler}"`',
-        12,
-        model.sample(noise=NOISE, sampler=sampler, steps=12, spacing="trailing", clip=False),
-    )
-errors = {
-    (n, s): peer(n, s, STEPS) for n in SCHEDULERS for s in ("trailing", "linspace", "leading")
-}
-best, steps = min(errors, key=errors.get), STEPS
-direction = 1 if errors[best] > ours else -1
-while (peer(*best, steps := steps + direction) > ours) == (direction > 0):
-    pass
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ours", nargs="*", default=["default"], metavar="SAMPLER:STEPS")
+    matched = [f"{SCHEDULER}:{SPACING}:{steps}" for steps in (STEPS - 1, STEPS)]
+    parser.add_argument("--peers", nargs="*", default=matched, metavar="SCHEDULER:SPACING:STEPS")
+    args = parser.parse_args()
+    model, noise = zoo.load("ddpm_cifar10"), np.concatenate(NOISE)
+    print("| Sampler | Steps | Median | 95th percentile | Worst |\n|---|---|---|---|---|")
+    for setting in args.ours:
+        if setting == "default":
+            show("The default", len(model.solver.t), model.sample(noise=noise))
+            continue
+        sampler, steps = setting.split(":")
+        options = {"steps": int(steps), "spacing": "trailing", "clip": False}
+        show(f'`"{sampler}"`', steps, model.sample(noise=noise, sampler=sampler, **options))
+    for setting in args.peers:
+        name, spacing, steps = setting.split(":")
+        show(f"diffusers {name}, {spacing}", steps, peer_pixels(setting))
+
+
+if __name__ == "__main__":
+    main()

@@ -51,10 +51,10 @@ def test_every_call_gives_the_functions_own_result(name):
     assert (len(runs) == 3) == (name in REPEATABLE)
 
 
-def test_new_weights_and_shapes_are_followed():
-    weight = keras.Variable(1.0)
-    compiled = backend.jit(lambda x: ops.multiply(x, weight) * len(x), [weight], [weight])
+def test_new_averages_and_shapes_are_followed():
+    weight, average = keras.Variable(-1.0), keras.Variable(0.0)
+    compiled = backend.jit(lambda x: ops.multiply(x, weight) * len(x) + weight, [weight], [average])
     for value in range(5):
-        weight.assign(float(value))
+        average.assign(float(value))
         for size in (2, 3):
-            assert compiled(np.ones(size, np.float32)).tolist() == [value * size] * size
+            assert compiled(np.ones(size, np.float32)).tolist() == [value * (size + 1)] * size

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
+import keras
 import numpy as np
 import optree
 import torch
@@ -20,6 +21,10 @@ _PLAIN_CALLS = 2  # Recording costs a few calls' time, so a short job goes witho
 _MOST_OPERATIONS, _MOST_SHAPES, _SPARE_MISSES = 5000, 16, 2
 # What these return follows from shapes and types alone. `__get__` reads a property.
 _DESCRIPTIONS = {"__get__", "__len__", "size", "dim", "numel", "element_size", "is_floating_point"}
+_CONSTANTS = (
+    *(int, float, str, type(None), type(...), np.ndarray, np.generic),
+    *(torch.dtype, torch.device, torch.memory_format),
+)
 
 
 class _Unrepeatable(BaseException):
@@ -100,12 +105,14 @@ class _Recorder(TorchFunctionMode):
         return slots
 
     def _slot_of(self, read: list[_Slot], value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
+        if isinstance(value, _CONSTANTS):
             return value
-        if (slot := self.slots.get(value)) is None:
+        # A variable stands for its average only during this call.
+        tensor = value.value if isinstance(value, keras.Variable) else value
+        if not torch.is_tensor(tensor) or tensor not in self.slots:
             raise _Unrepeatable
-        read.append(slot)
-        return slot
+        read.append(self.slots[tensor])
+        return read[-1]
 
 
 class _Replayer:
@@ -128,7 +135,6 @@ class _Replayer:
         return self.function(*self.structure.unflatten(inputs))
 
     def _recorded(self, inputs: list[torch.Tensor]) -> Any:
-        inputs = [x.detach() for x in inputs]  # A tensor that is given twice gets two slots.
         with _Recorder(inputs) as recorder:
             result = self.function(*self.structure.unflatten(inputs))
         self.recording = recorder.recording(result)
@@ -144,6 +150,9 @@ def replaying(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def run(*args: Any) -> Any:
         inputs, structure = optree.tree_flatten(cast(Any, args))
+        # New objects, so that a tensor that is given twice gets two slots. Every call gets them,
+        # since whether a tensor asks for gradients decides between kernels that round differently.
+        inputs = [x.detach() for x in inputs]
         return replayer(structure, tuple((x.shape, x.dtype, x.device) for x in inputs))(inputs)
 
     return run

@@ -12,16 +12,16 @@ from kerasgen.diffusion.reverse import ReverseStep
 
 def test_it_follows_the_exact_path_of_gaussian_images_whose_brightness_and_colour_differ():
     shape, random = (4, 6, 3), np.random.default_rng(0)
-    variances = np.array([2.0, 0.1, 0.1])
+    variances, mean = np.array([2.0, 0.1, 0.1]), np.float32(random.normal(size=shape))
 
     def scaled(x, gains):
         return np.float32(scipy.fft.idct(scipy.fft.dct(x, norm="ortho") * gains, norm="ortho"))
 
     def exact(start, kept):
-        return scaled(start, np.sqrt(kept * variances + 1 - kept))
+        return kept**0.5 * mean + scaled(start, np.sqrt(kept * variances + 1 - kept))
 
     def predict_noise(x, kept):
-        return scaled(x, np.sqrt(1 - kept) / (kept * variances + 1 - kept))
+        return scaled(x - kept**0.5 * mean, np.sqrt(1 - kept) / (kept * variances + 1 - kept))
 
     start, other = np.float32(random.normal(size=(2, 8, *shape)))
     fitted = fitted_solver.fit(start, [0.5], [exact(start, 0.5), exact(start, 1)], predict_noise)
@@ -36,8 +36,9 @@ def test_it_follows_the_exact_path_of_gaussian_images_whose_brightness_and_colou
 
 @pytest.mark.once
 def test_a_solver_is_saved_with_its_model_until_the_model_changes(tmp_path):
-    solver = fitted_solver.FittedSolver(tiny.SHAPE, np.float32([20]), np.full((2, 2, 18), 0.1))
-    model = kerasgen.DDPM(tiny.SHAPE, solver=solver.get_config(), widths=(8,), timesteps=50)
+    without_offsets = {"shape": tiny.SHAPE, "t": [20], "weights": [0.1] * 72}  # As 0.8.0 stored it.
+    model = kerasgen.DDPM(tiny.SHAPE, solver=without_offsets, widths=(8,), timesteps=50)
+    assert not model.solver.offsets.any()
     zoo.save(model, tmp_path, sample=False)
     np.testing.assert_array_equal(zoo.load(tmp_path).sample(seed=0), model.sample(seed=0))
     assert len(model.trajectory()) == 2 and len(model.trajectory(sampler="dpm++")) == 13
