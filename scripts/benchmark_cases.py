@@ -1,9 +1,7 @@
 """The benchmark's work on our side. Each function sets up, and then yields a `Job` per size."""
 
 import math
-import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -11,65 +9,45 @@ import benchmark_peers as peers
 import numpy as np
 from benchmark_inputs import (
     AUTOENCODER_SIDES,
-    CODEBOOKS,
-    LEVELS,
     PIPELINE_COUNTS,
     PIPELINE_STEPS,
     RANDOM,
-    VECTORS,
     Job,
     base_jobs,
-    quantiser_jobs,
     speech,
+    stream_jobs,
     vocoder_jobs,
 )
+from benchmark_interfaces import FOLDER, FORMATS, command, each_format, exported, load, saved
+from benchmark_training import (
+    clips,
+    diffwave_steps,
+    pictures,
+    quantiser,
+    quantiser_passes,
+    steps_by_size,
+    training,
+)
 
-FOLDER = tempfile.TemporaryDirectory()
-
-
-def load(name, **overrides):
-    from kerasgen import zoo
-
-    return zoo.load(name, **overrides)
-
-
-def exported(model, format, name="serving_default", **settings):
-    """An endpoint that gives a dictionary. Its load time includes making and checking them all."""
-    path = Path(FOLDER.name, "export")
-    model.export(path, format, **settings)
-    if format == "onnx":
-        from kerasgen.export.formats import onnx_call
-
-        return onnx_call(Path(f"{path}_{name}".removesuffix("_serving_default")))
-    if format == "litert":
-        from ai_edge_litert.interpreter import Interpreter
-
-        return Interpreter(str(path)).get_signature_runner(name)
-    import tensorflow as tf
-
-    return tf.saved_model.load(path).signatures[name]
+SERIES = {"signal_shape": (128, 3), "value_range": (0, 1)}
 
 
-def command(*arguments):
-    return partial(subprocess.run, arguments, cwd=FOLDER.name, check=True)
-
-
-def _in_own_bands(model, mel):
+def _in_bands_of(recipe, mel):
     from kerasgen.audio.convert import convert_frames
-    from kerasgen.audio.mel import MelRecipe
+    from kerasgen.audio.mel import MelRecipe, resolve_recipe
 
-    return convert_frames(mel, MelRecipe(), model.mel_recipe)
+    return convert_frames(mel, MelRecipe(), resolve_recipe(recipe))
 
 
 def vocoder(format=None, name="diffwave_ljspeech", **settings):
     model = load(name)
-    serve = format and exported(model, format, **settings)
+    serve = format and exported(model, format, **settings)("serving_default")
     seed = np.array(0, np.int32)
     yield from vocoder_jobs(
         (lambda mel: serve(mel=mel[None], seed=seed))
         if serve
         else partial(model.vocode, **settings),
-        convert=partial(_in_own_bands, model),
+        convert=partial(_in_bands_of, settings.get("recipe", model.mel_recipe)),
     )
 
 
@@ -80,16 +58,11 @@ def vocoder_command():
         yield Job(f"{seconds} s", work, warm_already=seconds > 3)
 
 
-def stream_jobs(stream):
-    for seconds in (3, 30):
-        yield Job(f"{seconds} s", partial(stream, speech(seconds)))
-
-
 def streaming(format=None):
     model = load("diffwave_ljspeech")
     if not format:
         return stream_jobs(lambda mel: list(model.stream([mel])))
-    call, endpoint = exported(model, format, "stream"), model.endpoints({})["stream"]
+    call, endpoint = exported(model, format)("stream"), model.endpoints({})["stream"]
     start = {"seed": np.array(0, np.int32), "state": endpoint.inputs["state"].trial()}
     return stream_jobs(lambda mel: endpoint.result(call, {"mel": mel[None], **start}))
 
@@ -125,24 +98,37 @@ def base():
     yield from base_jobs(untrained_base().vocode)
 
 
-def sampling(name, counts, format=None):
-    model = load(name)
-    serve = format and exported(model, format)
+def conditions(model, count):
+    shape = getattr(model, "condition_shape", None)
+    return {"condition": RANDOM.random((count, *shape), np.float32)} if shape else {}
+
+
+def sampling(make, counts, settings, format=None):
+    model = make()
+    serve = format and exported(model, format, **settings)("serving_default")
     for count in counts:
-        inputs = {"count": np.array(count, np.int32), "seed": np.array(0, np.int32)}
-        inputs |= {"labels": np.zeros(1, np.int32)} if model.num_classes else {}
-        work = partial(serve, **inputs) if serve else partial(model.sample, count)
-        if format == "litert":  # It makes one at a time.
-            work = partial(serve, **{k: x for k, x in inputs.items() if k != "count"})
-        yield Job(f"{count} at once", work, repeats=count if format == "litert" else 1)
+        at_once = 1 if format == "litert" else count
+        inputs = conditions(model, at_once)
+        work = partial(model.sample, count, **inputs, **settings)
+        if serve:
+            numbers = {"seed": 0} | ({} if format == "litert" else {"count": count})
+            numbers |= {"labels": [0]} if model.num_classes else {}
+            work = partial(
+                serve, **inputs, **{k: np.array(x, np.int32) for k, x in numbers.items()}
+            )
+        yield Job(f"{count} at once", work, repeats=count // at_once)
 
 
-def sampling_command(name, count):
-    suffix = "wav" if "diffwave" in name else "png"
-    yield Job(
-        f"{count} at once",
-        command("kerasgen", "sample", name, "-n", str(count), "-o", f"out.{suffix}"),
+def sampling_command(make, preset, count, settings):
+    model, options = make(), [f"--{name}={value}" for name, value in settings.items()]
+    for given in conditions(model, count).values():
+        np.save(Path(FOLDER.name, "given.npy"), given)
+        options.append("--given=given.npy")
+    output = {"images": "out.png", "audio": "out.wav", "signals": "out.npy"}[model.space.kind]
+    work = command(
+        "kerasgen", "sample", preset or saved(model), f"-n{count}", "-o", output, *options
     )
+    yield Job(f"{count} at once", work)
 
 
 def textbook(name, counts):
@@ -155,44 +141,64 @@ def textbook(name, counts):
         yield Job(f"{count} at once", work, repeats=math.prod(model.image_shape))
 
 
-def training(make, batches, example, adam=True):
-    import keras
-
-    model = make()
-    model.compile(keras.optimizers.Adam(2e-4) if adam else None)
-    for size in batches:
-        labels = np.zeros(size, np.int32)
-        yield Job(f"batch {size}", partial(model.train_on_batch, example(size, model), labels))
-
-
-def clips(size, model):
-    samples = model.length or model.network.crop_frames * model.hop
-    return RANDOM.normal(0, 0.1, (size, samples)).astype(np.float32)
+def round_trip(model, format, decoder):
+    """`reconstruct`, or the same by an export's two endpoints."""
+    if not format:
+        return model.reconstruct
+    endpoint = exported(model, format)
+    encode, decode = endpoint("encode"), endpoint(decoder)
+    return lambda images: decode(**encode(images=images))
 
 
-def pictures(size, model):
-    return RANDOM.integers(256, size=(size, *model.image_shape), dtype=np.uint8)
-
-
-def reconstruction():
+def reconstruction(format=None):
     model = load("vqvae_cifar10_v2")
+    run = round_trip(model, format, "decode")
     for count in (1, 256):
-        yield Job(f"{count} at once", partial(model.reconstruct, pictures(count, model)))
+        at_once = 1 if format == "litert" else count
+        yield Job(f"{count} at once", partial(run, pictures(at_once, model)), count // at_once)
 
 
-def upsampling():
+def large_pictures():
+    model = load("vqvae_cifar10_v2")
+    for width, height in ((1000, 750), (4000, 3000)):
+        picture = RANDOM.integers(256, size=(1, height, width, 3), dtype=np.uint8)
+        work = partial(model.reconstruct, picture)
+        yield Job(f"{width} x {height}", work, warm_already=width > 1000)
+
+
+def sd_vae(format=None):
+    for side in AUTOENCODER_SIDES:
+        model = load("sd_vae", image_shape=(side, side, 3))
+        run = round_trip(model, format, "serving_default")
+        yield Job(f"{side} x {side}", partial(run, pictures(1, model)))
+
+
+def random_pipeline():
+    from kerasgen import zoo
+
+    return zoo.import_diffusers(peers.random_pipeline(Path(FOLDER.name, "pipeline")))
+
+
+def untrained_ddpm(*args, **options):
     import kerasgen
 
-    model = kerasgen.DDPM((64, 64, 3), upsampling=4)
+    return kerasgen.DDPM(*args, **options)
+
+
+def upsampling(by_command=False):
+    from kerasgen import images
+
+    model = untrained_ddpm((64, 64, 3), upsampling=4)
+    run = by_command and command("kerasgen", "upsample", saved(model), "in.png", "-o", "out.png")
     for height, width in ((32, 32), (375, 500)):
         small = RANDOM.integers(256, size=(1, height, width, 3), dtype=np.uint8)
-        yield Job(f"to {4 * width} x {4 * height}", partial(model.upsample, small))
+        images.write(Path(FOLDER.name, "in.png"), small[0])
+        work = run or partial(model.upsample, small)
+        yield Job(f"to {4 * width} x {4 * height}", work, warm_already=height > 32)
 
 
 def imputation():
-    import kerasgen
-
-    model = kerasgen.DDPM(signal_shape=(128, 3), value_range=(0, 1))
+    model = untrained_ddpm(**SERIES)
     for count in (1, 64):
         series = RANDOM.random((count, 128, 3))
         series[:, -32:] = np.nan
@@ -205,105 +211,19 @@ def untrained_base():
     return kerasgen.DiffWave(architecture="base", mel_recipe="lmnt")
 
 
-def quantiser():
-    import keras
-
-    import kerasgen
-
-    for codes in CODEBOOKS:
-        layers = [keras.layers.Dense(VECTORS.shape[-1]), kerasgen.layers.VectorQuantizer(codes)]
-        model = keras.Sequential([keras.Input(VECTORS.shape[1:]), *layers])
-        model.compile("sgd", "mse")
-        yield Job(f"{codes} codes", partial(model.train_on_batch, VECTORS, VECTORS))
+def sampled(make, counts, *runners, preset=None, **settings):
+    """The sides of `sample`: Python's, and those of `runners`."""
+    sides = each_format(sampling, make, counts, settings)
+    sides["command"] = partial(sampling_command, make, preset, counts[-1], settings)
+    return {"ours": partial(sampling, make, counts, settings), **{x: sides[x] for x in runners}}
 
 
-def quantiser_passes():
-    """Forward with the codebooks' update, and backward to the input, as one compiled function."""
-    from kerasgen import layers
-
-    for name, layer, x in quantiser_jobs(
-        layers.FiniteScalarQuantizer(LEVELS), layers.ResidualQuantizer()
-    ):
-        if not layer.built:
-            layer.build(x.shape)
-        yield Job(name, both_ways(layer, x))
+def generator(name, counts, *runners):
+    return sampled(partial(load, name), counts, *runners, preset=name)
 
 
-def both_ways(layer, x):
-    import keras
-
-    from kerasgen import backend
-
-    def loss(x, state):
-        with keras.StatelessScope(list(zip(layer.weights, state, strict=True))) as scope:
-            result = layer.quantize(x, training=True)
-        total = keras.ops.mean(result.vectors * result.vectors) + keras.ops.mean(
-            result.commitment_loss
-        )
-        return total, (result.indices, [scope.get_current_value(w) for w in layer.weights])
-
-    x, state = backend.to_tensors((x, [weight.numpy() for weight in layer.weights]))
-    if backend.NAME == "jax":
-        import jax
-
-        run = jax.jit(jax.grad(loss, has_aux=True))
-        return lambda: jax.block_until_ready(run(x, state))
-    if backend.NAME == "torch":
-        import torch
-
-        return lambda: torch.autograd.grad(loss(x.requires_grad_(), state)[0], x)
-    import tensorflow as tf
-
-    @tf.function(jit_compile=True)
-    def run(x, state):
-        total, others = loss(x, state)
-        return tf.gradients(total, x), others
-
-    return partial(run, x, state)
-
-
-def sd_vae():
-    model = load("sd_vae")
-    for side in AUTOENCODER_SIDES:
-        picture = RANDOM.integers(256, size=(1, side, side, 3), dtype=np.uint8)
-        yield Job(f"{side} x {side}", partial(model.reconstruct, picture))
-
-
-def latent_pipeline():
-    from kerasgen import zoo
-
-    model = zoo.import_diffusers(peers.random_pipeline(Path(FOLDER.name)))
-    for count in PIPELINE_COUNTS:
-        work = partial(model.sample, count, sampler="ddim", steps=PIPELINE_STEPS)
-        yield Job(f"{count} at once", work)
-
-
-def large_pictures(name, *sizes):
-    model = load(name)
-    for width, height in sizes:
-        picture = RANDOM.integers(256, size=(1, height, width, 3), dtype=np.uint8)
-        yield Job(f"{width} x {height}", partial(model.reconstruct, picture))
-
-
-def steps_by_size(family, sides, batch=None, **options):
-    import kerasgen
-
-    for side in sides:
-        model = getattr(kerasgen, family)((side, side, 3), **options)
-        model.compile()
-        x = pictures(batch or model.default_batch_size, model)
-        yield Job(f"{side} pixels, batch {len(x)}", partial(model.train_on_batch, x))
-
-
-def generator(name, counts, *others):
-    sides = {
-        "textbook": partial(textbook, name, counts),
-        "export": partial(sampling, name, counts, "tf_saved_model"),
-        "onnx": partial(sampling, name, counts, "onnx"),
-        "litert": partial(sampling, name, counts, "litert"),
-        "command": partial(sampling_command, name, counts[-1]),
-    }
-    return {"ours": partial(sampling, name, counts), **{side: sides[side] for side in others}}
+def beside_the_textbook(name, counts, *runners):
+    return {"textbook": partial(textbook, name, counts), **generator(name, counts, *runners)}
 
 
 def preset_training(name, batches, example):
@@ -316,8 +236,7 @@ CASES = {
         "peer": peers.vocos,
         "hifigan": peers.hifigan,
         "ours": vocoder,
-        "export": partial(vocoder, "tf_saved_model"),
-        "onnx": partial(vocoder, "onnx"),
+        **each_format(vocoder, runners=("export", "onnx")),
         "command": vocoder_command,
     },
     **{
@@ -331,38 +250,50 @@ CASES = {
         "peer of": "diffwave_ljspeech",
         "ours": partial(vocoder, name="diffwave_24khz"),
     },
+    "other_recipe": {"peer of": "diffwave_ljspeech", "ours": partial(vocoder, recipe="vocos")},
     "streaming": {
-        "peer of": "diffwave_ljspeech",
+        "peer": peers.vocos_in_chunks,
         "ours": streaming,
-        "export": partial(streaming, "tf_saved_model"),
-        "onnx": partial(streaming, "onnx"),
-        "litert": partial(streaming, "litert"),
+        **each_format(streaming),
         "browser": streaming_in_a_browser,
     },
     "first_streamed_audio": {"ours": first_streamed_audio},
     "diffwave_digits": generator("diffwave_digits", (1, 16), "export"),
     "ddpm_cifar10": {"peer": peers.ddpm, **generator("ddpm_cifar10", (1, 16), "export", "command")},
     "ddpm_fashion_mnist": generator("ddpm_fashion_mnist", (1, 16), "export", "onnx"),
-    "ddpm_emoji": generator("ddpm_emoji", (1, 16), "export", "onnx", "litert", "command"),
-    "ddpm_upsampling": {"ours": upsampling},
+    "ddpm_emoji": generator("ddpm_emoji", (1, 16), *FORMATS, "command"),
+    "ddpm_upsampling": {"ours": upsampling, "command": partial(upsampling, by_command=True)},
+    "ddpm_given": sampled(
+        partial(untrained_ddpm, **SERIES, condition_shape=(4,)), (1, 64), *FORMATS, "command"
+    ),
     "ddpm_imputation": {"ours": imputation},
-    "pixelcnn_mnist": generator("pixelcnn_mnist", (1, 16), "textbook", "export", "command"),
+    "pixelcnn_mnist": beside_the_textbook("pixelcnn_mnist", (1, 16), "export", "command"),
     "pixelcnn_cifar10": generator("pixelcnn_cifar10", (1, 16)),
     "pixelrnn_row_mnist": generator("pixelrnn_row_mnist", (1, 16)),
     "pixelrnn_diagonal_mnist": generator("pixelrnn_diagonal_mnist", (1, 16)),
-    "vqvae_cifar10_v2": generator("vqvae_cifar10_v2", (1, 64), "textbook", "export"),
-    "vqvae_reconstruction": {"ours": reconstruction},
-    "vqvae_any_size": {
-        "ours": partial(large_pictures, "vqvae_cifar10_v2", (1000, 750), (4000, 3000))
-    },
+    "vqvae_cifar10_v2": beside_the_textbook("vqvae_cifar10_v2", (1, 64), "export"),
+    "vqvae_reconstruction": {"ours": reconstruction, **each_format(reconstruction)},
+    "vqvae_any_size": {"ours": large_pictures},
     "quantiser_training": {"peer": peers.quantiser, "ours": quantiser},
     "quantiser_passes": {"peer": peers.quantiser_passes, "ours": quantiser_passes},
-    "sd_vae": {"peer": peers.sd_vae, "ours": sd_vae},
-    "latent_pipeline": {"peer": peers.latent_pipeline, "ours": latent_pipeline},
+    "sd_vae": {"peer": peers.sd_vae, "ours": sd_vae, **each_format(sd_vae, runners=["export"])},
+    "latent_pipeline": {
+        "peer": peers.latent_pipeline,
+        **sampled(
+            random_pipeline,
+            PIPELINE_COUNTS,
+            "export",
+            "command",
+            sampler="ddim",
+            steps=PIPELINE_STEPS,
+        ),
+    },
     "fast_ddpm_steps": {"ours": partial(steps_by_size, "DDPM", (32, 64, 128, 256))},
     "unet_steps": {"ours": partial(steps_by_size, "DDPM", (32, 64, 128), 4, architecture="unet")},
     "vqvae_steps": {"ours": partial(steps_by_size, "VQVAE", (128,), 8)},
     "pixelcnn_steps": {"ours": partial(steps_by_size, "PixelCNN", (64,), 4, mixtures=5)},
+    "pixelrnn_steps": {"ours": partial(steps_by_size, "PixelRNN", (64,), 4, mixtures=5)},
+    "diffwave_steps": {"ours": diffwave_steps},
     "diffwave_base_training": {
         "peer": peers.base_training,
         "ours": partial(training, untrained_base, (1, 2), clips),

@@ -42,6 +42,11 @@ def vocoder_jobs(
         yield Job(f"{seconds} s", partial(vocode, convert(speech(seconds))))
 
 
+def stream_jobs(stream: Callable[[np.ndarray], object]) -> Iterator[Job]:
+    for seconds in (3, 30):
+        yield Job(f"{seconds} s", partial(stream, speech(seconds)))
+
+
 def quantiser_jobs(finite: object, residual: object) -> Iterator[tuple[str, object, np.ndarray]]:
     for count in (4096, 262144):
         shape = (64, count // 64, len(LEVELS))

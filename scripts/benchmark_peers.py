@@ -16,12 +16,13 @@ from benchmark_inputs import (
     Job,
     base_jobs,
     quantiser_jobs,
+    stream_jobs,
     vocoder_jobs,
 )
 
 CIFAR = "google/ddpm-cifar10-32"
-# The best scheduler and its fewest steps that match our default's error: see sampler_error.py.
-SCHEDULER, SPACING, STEPS = "UniPCMultistepScheduler", "trailing", 15
+# The best scheduler, and its fewest steps that match our default's 95th percentile: see sampler_error.py.
+SCHEDULER, SPACING, STEPS = "UniPC", "trailing", 12
 
 
 def diffwave():
@@ -52,6 +53,18 @@ def vocos():
     import vocoder_peers
 
     yield from vocoder_jobs(vocoder_peers.vocos(device()))
+
+
+def vocos_in_chunks():
+    """Vocos has no stream, so each chunk goes in with the frames that its convolutions reach."""
+    import vocoder_peers
+
+    vocode, size, reach = vocoder_peers.vocos(device()), 16, 27
+    yield from stream_jobs(
+        lambda mel: [
+            vocode(mel[max(i - reach, 0) : i + size + reach]) for i in range(0, len(mel), size)
+        ]
+    )
 
 
 def hifigan():
@@ -98,13 +111,13 @@ def untrained_unet():
     ).to(device())
 
 
-def denoised(network, noise, name, spacing, steps, **options):
+def denoised(network, noise, name, spacing, steps):
     """Channels-last images in [-1, 1] units, from channels-last noise."""
     import diffusers
     import torch
 
-    scheduler = getattr(diffusers, name).from_pretrained(
-        CIFAR, timestep_spacing=spacing, local_files_only=True, **options
+    scheduler = getattr(diffusers, f"{name}MultistepScheduler").from_pretrained(
+        CIFAR, timestep_spacing=spacing, local_files_only=True
     )
     scheduler.set_timesteps(steps)
     x = torch.tensor(noise, device=device()).permute(0, 3, 1, 2)
