@@ -264,7 +264,10 @@ CASES = {
     "ddpm_emoji": generator("ddpm_emoji", (1, 16), *FORMATS, "command"),
     "ddpm_upsampling": {"ours": upsampling, "command": partial(upsampling, by_command=True)},
     "ddpm_given": sampled(
-        partial(untrained_ddpm, **SERIES, condition_shape=(4,)), (1, 64), *FORMATS, "command"
+        partial(untrained_ddpm, **SERIES, condition_shape=(4,), condition_range=(0, 1)),
+        (1, 64),
+        *FORMATS,
+        "command",
     ),
     "ddpm_imputation": {"ours": imputation},
     "pixelcnn_mnist": beside_the_textbook("pixelcnn_mnist", (1, 16), "export", "command"),
