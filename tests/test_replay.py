@@ -12,7 +12,7 @@ pytestmark = pytest.mark.once
 
 
 def fills_in_place(x, y):
-    result = torch.zeros(3, 4)
+    result = ops.convert_to_tensor(np.zeros((3, 4), np.float32))
     result[1:] += x[:2]
     return result.mul_(y), None, 7
 

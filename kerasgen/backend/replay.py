@@ -53,7 +53,7 @@ class _Recording:
         tensors = dict(enumerate(inputs))
 
         def filled(value: Any) -> Any:
-            return tensors[value] if type(value) is _Slot else value
+            return tensors[value] if type(value) is _Slot else _unshared(value)
 
         for function, arguments, outcome, results, spent in self.calls:
             args, kwargs = map_aggregate(arguments, filled)
@@ -106,7 +106,7 @@ class _Recorder(TorchFunctionMode):
 
     def _slot_of(self, read: list[_Slot], value: Any) -> Any:
         if isinstance(value, _CONSTANTS):
-            return value
+            return _unshared(value)
         # A variable stands for its average only during this call.
         tensor = value.value if isinstance(value, keras.Variable) else value
         if not torch.is_tensor(tensor) or tensor not in self.slots:
@@ -156,6 +156,11 @@ def replaying(function: Callable[..., Any]) -> Callable[..., Any]:
         return replayer(structure, tuple((x.shape, x.dtype, x.device) for x in inputs))(inputs)
 
     return run
+
+
+def _unshared(constant: Any) -> Any:
+    """A tensor that is made from an array shares its memory, and may then be changed in place."""
+    return constant.copy(order="K") if isinstance(constant, np.ndarray) else constant
 
 
 def _tensors_in(result: Any) -> list[torch.Tensor]:

@@ -39,9 +39,8 @@ class FittedSolver(Solver):
         t, weights = (np.array(config[name], np.float32) for name in ("t", "weights"))
         shape, states = tuple(config["shape"]), len(t) + 1
         offsets = np.zeros((states, *shape), np.float32)
-        offsets[:, _has_offset(shape)] = np.reshape(
-            config.get("offsets", [0] * states), (states, -1)
-        )
+        stored = config.get("offsets", [0] * states)
+        offsets[:, _has_offset(shape)] = np.reshape(stored, (states, -1))
         return cls(shape, t, weights.reshape(states, states, _BANDS), offsets)
 
     def get_config(self) -> dict[str, Any]:
@@ -74,10 +73,8 @@ def fit(
     """Least squares, a state at a time. `targets` are exact paths at each `t` and at the end."""
     bands, terms = _bands(start.shape[1:]), [to_numpy(_transform(start))]
     weights = np.zeros((len(targets), len(targets), _BANDS), np.float32)
-    offsets, has_offset = (
-        np.zeros((len(targets), *bands.shape), np.float32),
-        _has_offset(bands.shape),
-    )
+    offsets = np.zeros((len(targets), *bands.shape), np.float32)
+    has_offset = _has_offset(bands.shape)
     for i, target in enumerate(targets):
         known, wanted = np.stack(terms, axis=-1), to_numpy(_transform(target))
         inputs = known - known.mean(axis=0) * has_offset[..., None]
