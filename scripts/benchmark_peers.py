@@ -21,7 +21,7 @@ from benchmark_inputs import (
 )
 
 CIFAR = "google/ddpm-cifar10-32"
-# The best scheduler, and its fewest steps that match our default's 95th percentile: see sampler_error.py.
+# The best scheduler, at the fewest steps that match our 95th percentile in sampler_error.py.
 SCHEDULER, SPACING, STEPS = "UniPC", "trailing", 12
 
 
